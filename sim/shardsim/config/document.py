@@ -1,0 +1,95 @@
+"""Plain data that remembers where each of its keys was written."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from shardsim.config.errors import InputError, Key
+
+
+@dataclass(frozen=True)
+class Document:
+    data: dict[str, Any]
+    places: dict[Key, str] = field(default_factory=dict)  # "file:line" by key
+    folder: Path = field(default_factory=Path.cwd)  # what relative paths inside start from
+
+    def place_of(self, key: Key) -> str:
+        """Where `key` was written or, if it was left out, its nearest parent."""
+        parents = (key[:length] for length in range(len(key), -1, -1))
+        return next((self.places[parent] for parent in parents if parent in self.places), "")
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Give input errors raised inside the file and line of their key."""
+        try:
+            yield
+        except InputError as error:
+            if not error.located:
+                error.place, error.located = self.place_of(error.key), True
+            raise
+
+    def section(self, name: str) -> Self:
+        places = {key[1:]: place for key, place in self.places.items() if key[:1] == (name,)}
+        return type(self)(self.data[name], places, self.folder)
+
+    def over(self, base: "Document") -> Self:
+        """This document laid over `base`: mappings merge, and anything else replaces."""
+        return type(self)(_merged(base.data, self.data), base.places | self.places, self.folder)
+
+    def overridden(self, overrides: Mapping[str, Any]) -> Self:
+        """A copy with each dotted key set, whether or not the document had it."""
+        data, places = _unshared(self.data), dict(self.places)
+        for dotted, value in overrides.items():
+            key = _set(data, dotted, copy.deepcopy(value))
+            places = {known: at for known, at in places.items() if known[: len(key)] != key}
+            places[key] = f"override {dotted}"
+            for length in range(1, len(key)):
+                places.setdefault(key[:length], places[key])
+        return type(self)(data, places, self.folder)
+
+
+def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in top.items():
+        both_mappings = isinstance(value, dict) and isinstance(base.get(name), dict)
+        merged[name] = _merged(base[name], value) if both_mappings else value
+    return merged
+
+
+def _unshared(value: Any) -> Any:
+    """A copy in which no two keys share an object, so that an override changes one key alone."""
+    if isinstance(value, Mapping):
+        return {name: _unshared(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_unshared(item) for item in value]
+    return value
+
+
+def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
+    parts = dotted.split(".")
+    key: list[str | int] = []
+    holder: Any = data
+    for part in parts:
+        step = _step_into(holder, part, tuple(key), dotted)
+        key.append(step)
+        if len(key) == len(parts):
+            holder[step] = value
+        else:
+            if isinstance(holder, dict) and holder.get(step) is None:
+                holder[step] = {}
+            holder = holder[step]
+    return tuple(key)
+
+
+def _step_into(holder: Any, part: str, key: Key, dotted: str) -> str | int:
+    if isinstance(holder, dict):
+        return part
+    if isinstance(holder, list) and part.isdecimal() and int(part) < len(holder):
+        return int(part)
+    whole = f"set {'.'.join(map(str, key))} as a whole"
+    if isinstance(holder, list):
+        whole = f"use a position from 0 to {len(holder) - 1}, or {whole}"
+    raise InputError(f"{holder!r} has no '{part}' to set", whole, key, f"override {dotted}")

@@ -1,0 +1,95 @@
+"""The base of every settings class, and the step from Pydantic's errors to ours."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from shardsim.config.errors import InputError, Key, suggest
+from shardsim.config.numbers import Params
+
+
+class Settings(BaseModel):
+    """Frozen, and strict about unknown keys. A validator refuses by raising `InputError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    # If set, a bare value stands for a mapping with this one key: `silu` for `{kind: silu}`.
+    shorthand: ClassVar[str | None] = None
+
+    @classmethod
+    def parse(cls, data: object, params: Params | None = None) -> Self:
+        try:
+            return cls.model_validate(data, context=params)
+        except ValidationError as error:
+            raise _explained(error.errors()[0]) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if isinstance(data, cls):
+            return data
+        if cls.shorthand and not isinstance(data, Mapping):
+            data = {cls.shorthand: data}
+        if not isinstance(data, Mapping):
+            example = next(iter(cls.model_fields))
+            raise InputError(f"{data!r} is not a mapping", f"write it like {{{example}: ...}}")
+        for name in data:
+            if name not in cls.model_fields:
+                raise InputError("unknown key", suggest(name, cls.model_fields), (name,))
+        # A key with nothing after it means the same as a key left out.
+        data = {name: value for name, value in data.items() if value is not None}
+        for name, field in cls.model_fields.items():
+            if field.is_required() and name not in data:
+                raise InputError(
+                    f"'{name}' is missing", f"add {name}: {field.description or '...'}"
+                )
+        return data
+
+
+def one_of(literal: Any, **spellings: str) -> BeforeValidator:
+    """Accepts a `Literal`'s names in any letter case or word style, and other `spellings`."""
+    names: tuple[str, ...] = get_args(literal)
+    known = {_folded(name): name for name in names}
+    known |= {_folded(other): name for other, name in spellings.items()}
+
+    def choose(value: object) -> str:
+        if _folded(value) not in known:
+            raise InputError(f"unknown value '{value}'", suggest(str(value).lower(), names))
+        return known[_folded(value)]
+
+    return BeforeValidator(choose)
+
+
+def _folded(name: object) -> str:
+    return re.sub(r"[\s_-]", "", str(name).lower())
+
+
+def _explained(detail: ErrorDetails) -> InputError:
+    key: Key = tuple(part for part in detail["loc"] if part != "[key]")
+    context = detail.get("ctx", {})
+    if isinstance(cause := context.get("error"), InputError):
+        cause.key = (*key, *cause.key)
+        return cause
+    fixes = {
+        "greater_than": "use a value above {gt}",
+        "greater_than_equal": "use {ge} or more",
+        "less_than": "use a value below {lt}",
+        "less_than_equal": "use {le} or less",
+        "bool_parsing": "use true or false",
+        "bool_type": "use true or false",
+        "string_type": "write a name, in quotes if it looks like a number",
+        "tuple_type": "write a list in square brackets, such as [32, 64]",
+        "dict_type": "write `name: value` lines beneath it",
+        "too_short": "give at least {min_length}",
+        "too_long": "give at most {max_length}",
+    }
+    fix = fixes[detail["type"]].format(**context) if detail["type"] in fixes else detail["msg"]
+    return InputError(f"{_brief(detail['input'])} is not valid here", fix, key)
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,133 @@
+"""Generated values. Each is a function of the seed and its own position, so a huge table costs
+only the rows that are read."""
+
+import hashlib
+import math
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from shardsim.config.errors import InputError, under
+from shardsim.config.model import Settings, one_of
+from shardsim.config.numbers import Count, NonNegative, Number
+from shardsim.tensors import zipf
+from shardsim.tensors.dtypes import Array, Ints, check_range, convert, is_integer, storage
+from shardsim.tensors.values import TensorType, Values, chunks
+
+FillKind = Literal["uniform", "normal", "zipf", "constant", "zeros", "ones", "arange"]
+
+_KEYS_BY_KIND: dict[FillKind, set[str]] = {
+    "uniform": {"low", "high"},
+    "normal": {"mean", "std"},
+    "zipf": {"exponent", "high", "repeat", "window"},
+    "constant": {"value"},
+}
+_MAX_REPEAT_CHAIN = 4096
+
+
+class Fill(Settings):
+    shorthand: ClassVar = "kind"
+
+    kind: Annotated[FillKind, one_of(FillKind, random="uniform", randn="normal")] = "uniform"
+    low: Number | None = None
+    high: Number | None = None
+    mean: Number = 0
+    std: NonNegative = 1
+    value: Number = 0
+    exponent: NonNegative = 1
+    repeat: Annotated[NonNegative, Field(le=0.99)] = 0
+    window: Count = 1024
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        allowed = _KEYS_BY_KIND.get(self.kind, set())
+        for key in sorted(self.model_fields_set - allowed - {"kind"}):
+            owners = " or ".join(kind for kind, keys in _KEYS_BY_KIND.items() if key in keys)
+            raise InputError(f"a {self.kind} fill has no {key}", f"use kind: {owners}", key)
+        return self
+
+    def completed(self, type: TensorType, id_limit: int | None) -> Self:
+        """With its range filled in. Ids default to all that their first user accepts."""
+        whole = is_integer(type.dtype) or id_limit is not None or self.kind == "zipf"
+        high = self.high if self.high is not None else id_limit or (100 if whole else 1)
+        low = self.low if self.low is not None else 0 if whole else -abs(high)
+        if self.kind in ("uniform", "zipf"):
+            if not low < high or (whole and math.ceil(low) >= math.ceil(high)):
+                raise InputError(f"no value lies from {low} up to {high}", "raise high", "high")
+            if is_integer(type.dtype):
+                with under("high"):
+                    check_range(np.array([math.ceil(low), math.ceil(high) - 1]), type.dtype)
+        return self.model_copy(update={"low": low, "high": high})
+
+    def described(self) -> dict[str, object]:
+        return self.model_dump(include={"kind", *_KEYS_BY_KIND.get(self.kind, ())})
+
+
+class Generated(Values):
+    def __init__(self, type: TensorType, fill: Fill, seed: str, *, whole: bool = False) -> None:
+        """`whole` asks for whole numbers even from a float type, as ids need."""
+        super().__init__(type)
+        self.fill = fill
+        self._whole = whole or is_integer(type.dtype)
+        self._key = np.frombuffer(hashlib.sha256(seed.encode()).digest(), np.uint64)
+
+    def rows(self, indices: Ints) -> Array:
+        columns = self.type.columns
+        matrix = np.empty((len(indices), columns), storage(self.type.dtype))
+        for chunk in chunks(len(indices), columns):
+            positions = indices[chunk, None] * columns + np.arange(columns)
+            matrix[chunk] = convert(self._at(positions), self.type.dtype)
+        return matrix
+
+    def _at(self, positions: Ints) -> Array:
+        fill = self.fill
+        assert fill.low is not None
+        assert fill.high is not None
+        match fill.kind:
+            case "uniform" if self._whole:
+                low, high = math.ceil(fill.low), math.ceil(fill.high)
+                return (self._bits(positions, 0) % np.uint64(high - low)).view(np.int64) + low
+            case "uniform":
+                return fill.low + (fill.high - fill.low) * self._unit(positions, 0)
+            case "normal":  # Box-Muller
+                radius = np.sqrt(-2 * np.log1p(-self._unit(positions, 0)))
+                angle = (2 * np.pi * self._unit(positions, 1)).astype(np.float32)
+                return np.asarray(fill.mean + fill.std * radius * np.cos(angle))
+            case "zipf":
+                draws = self._unit(self._first_occurrence(positions), 0)
+                return zipf.ids(draws, fill.exponent, math.ceil(fill.high))
+            case "arange":
+                return positions
+            case _:
+                return np.full(positions.shape, 1.0 if fill.kind == "ones" else float(fill.value))
+
+    def _first_occurrence(self, positions: Ints) -> Ints:
+        """With probability `repeat`, an id copies one of the `window` before it."""
+        origins = positions.ravel().copy()
+        moving = np.arange(len(origins) if self.fill.repeat else 0)
+        for _ in range(_MAX_REPEAT_CHAIN):
+            at = origins[moving]
+            back = 1 + (self._unit(at, 2) * np.minimum(self.fill.window, at)).astype(np.int64)
+            copies = (self._unit(at, 1) < self.fill.repeat) & (at > 0)
+            moving = moving[copies]
+            if not len(moving):
+                break
+            origins[moving] -= back[copies]
+        return origins.reshape(positions.shape)
+
+    def _unit(self, positions: Ints, stream: int) -> Array:
+        """Uniform from 0 up to 1."""
+        return (self._bits(positions, stream) >> 11).view(np.int64) * 2.0**-53
+
+    def _bits(self, positions: Ints, stream: int) -> NDArray[np.uint64]:
+        """SplitMix64 (Steele, Lea and Flood, 2014) at each position."""
+        bits: NDArray[np.uint64] = positions.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        bits += self._key[stream]
+        bits ^= bits >> 30
+        bits *= np.uint64(0xBF58476D1CE4E5B9)
+        bits ^= bits >> 27
+        bits *= np.uint64(0x94D049BB133111EB)
+        bits ^= bits >> 31
+        return bits

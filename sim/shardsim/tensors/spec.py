@@ -1,0 +1,39 @@
+"""The keys of one entry under a workload's `tensors`."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from shardsim.config.errors import InputError
+from shardsim.config.model import Settings
+from shardsim.config.numbers import Index
+from shardsim.tensors.dtypes import DType
+from shardsim.tensors.fills import Fill
+from shardsim.tensors.memory import Memory
+
+Shape = Annotated[
+    tuple[Index, ...],
+    Field(max_length=8),
+    BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value),
+]
+
+
+class TensorSpec(Settings):
+    shape: Shape | None = None
+    dtype: DType | None = None
+    fill: Fill | None = None
+    values: Any = None
+    file: str | None = None
+    key: str | None = None
+    memory: Memory = Memory()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        sources = [key for key in ("fill", "values", "file") if key in self.model_fields_set]
+        if len(sources) > 1:
+            raise InputError(
+                f"{' and '.join(sources)} both give the values", "keep one", sources[1]
+            )
+        if self.key is not None and self.file is None:
+            raise InputError("key names an array in a file", "add file, or remove key", "key")
+        return self

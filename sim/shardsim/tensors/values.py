@@ -1,0 +1,106 @@
+"""A tensor's values, which need not all be in host memory.
+
+A tensor is read as a matrix: its last axis is the columns, and the others fold into rows.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardsim.config.errors import CapacityError
+from shardsim.tensors.dtypes import Array, DTypeName, Ints, storage
+
+CHUNK_VALUES = 2**16  # few enough to stay in the processor's cache
+MAX_DENSE_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class TensorType:
+    shape: tuple[int, ...]
+    dtype: DTypeName
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    @property
+    def columns(self) -> int:
+        return self.shape[-1] if self.shape else 1
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"{list(self.shape)} {self.dtype}"
+
+
+class Values(ABC):
+    def __init__(self, type: TensorType) -> None:
+        self.type = type
+
+    @abstractmethod
+    def rows(self, indices: Ints) -> Array:
+        """A new matrix of those rows."""
+
+    def matrix(self) -> Array:
+        return self.dense().reshape(self.type.rows, self.type.columns)
+
+    def dense(self) -> Array:
+        """The whole tensor. The caller must not change it."""
+        array = zeros(self.type)
+        matrix = array.reshape(self.type.rows, self.type.columns)
+        for chunk in chunks(*matrix.shape):
+            matrix[chunk] = self.rows(np.arange(chunk.start, chunk.stop))
+        return array
+
+
+class Stored(Values):
+    def __init__(self, array: Array, dtype: DTypeName) -> None:
+        assert array.dtype == storage(dtype)
+        super().__init__(TensorType(array.shape, dtype))
+        self._array = np.asarray(array, order="C")
+
+    def rows(self, indices: Ints) -> Array:
+        return self.matrix()[indices]
+
+    def dense(self) -> Array:
+        return self._array
+
+
+class Kept(Values):
+    """Other values, which are made whole at most once."""
+
+    def __init__(self, values: Values) -> None:
+        super().__init__(values.type)
+        self.source = values
+        self._whole: Array | None = None
+
+    def rows(self, indices: Ints) -> Array:
+        return self.source.rows(indices) if self._whole is None else self.matrix()[indices]
+
+    def dense(self) -> Array:
+        if self._whole is None:
+            self._whole = self.source.dense()
+        return self._whole
+
+
+def zeros(type: TensorType) -> Array:
+    """A zeroed host array for this type, or a refusal before the host runs out of memory."""
+    size_bytes = type.size * storage(type.dtype).itemsize
+    if size_bytes > MAX_DENSE_BYTES:
+        raise CapacityError(
+            f"the values of a {type} tensor need {size_bytes / 2**30:,.1f} GiB of host memory, "
+            f"and the limit is {MAX_DENSE_BYTES // 2**30} GiB",
+            "run with --timing-only, or use a smaller shape",
+        )
+    return np.zeros(type.shape, storage(type.dtype))
+
+
+def chunks(rows: int, columns: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
+    """Runs of rows that hold about `values` values each."""
+    step = max(1, values // max(columns, 1))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

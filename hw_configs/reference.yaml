@@ -1,0 +1,31 @@
+# Shardsim's own chip. No such silicon exists, so every value is a design choice, marked "assumed".
+description: Our own chip, with 64 dense and 4 sparse cores, every dtype and any size
+clock_mhz: 1000                   # assumed
+arithmetic: ieee                  # assumed
+launch_ns: 500                    # assumed
+
+dense_cores:
+  grid: [8, 8]                    # assumed
+  l1_bytes: 2 MiB                 # assumed
+  macs_per_cycle: 2048            # assumed: 262 TFLOP/s of bf16 for the chip
+
+sparse_cores:
+  count: 4                        # assumed: these four as on TPU v5p
+  subcores: 16                    # assumed
+  lanes: 8                        # assumed
+  scratchpad_bytes: 8 MiB         # assumed
+
+dram:
+  channels: 8                     # assumed
+  channel_bytes: 4 GiB            # assumed
+  channel_gb_per_s: 64            # assumed: with the default timings, which are HBM2's
+
+noc:
+  topology: mesh                  # assumed
+  networks: 2                     # assumed
+  flit_bytes: 128                 # assumed: so that four sparse cores can take all that DRAM gives
+
+interconnect:
+  topology: ring                  # assumed
+  link_gb_per_s: 50               # assumed
+  latency_ns: 1000                # assumed

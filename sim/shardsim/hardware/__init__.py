@@ -1,0 +1,1 @@
+"""The SimPy models of a chip, and their settings."""

@@ -1,0 +1,59 @@
+"""What a dense core's units take to unpack, multiply, transform and pack tiles."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+from shardsim.config.numbers import round_up
+from shardsim.hardware.spec import DenseCores, FidelityName, Hardware
+from shardsim.tensors.dtypes import TILE, DTypeName, tile_bytes
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Cycles of each of a core's three stages for one subblock. They run side by side."""
+
+    unpack: float = 0
+    math: float = 0
+    pack: float = 0
+
+    def __add__(self, other: "Stages") -> "Stages":
+        return Stages(self.unpack + other.unpack, self.math + other.math, self.pack + other.pack)
+
+    @property
+    def cycles(self) -> float:
+        return max(self.unpack, self.math, self.pack)
+
+
+def passes(hardware: Hardware, fidelity: FidelityName, *dtypes: DTypeName) -> float:
+    """How many times the matrix unit goes over each product."""
+    if hardware.arithmetic == "tensix":
+        return 1 + get_args(FidelityName).index(fidelity)
+    return max(hardware.dense_cores.passes.get(dtype, 1) for dtype in dtypes)
+
+
+def multiply(
+    core: DenseCores, tiles: tuple[int, int, int], lhs: DTypeName, rhs: DTypeName, passes: float
+) -> Stages:
+    """Adds the product of m x k and k x n tiles into dest. Each input tile is unpacked once."""
+    m, k, n = tiles
+    macs = m * TILE * round_up(k * TILE, core.array[0]) * round_up(n * TILE, core.array[1])
+    math = macs * passes / core.macs_per_cycle + m * k * n * core.product_cycles
+    input_bytes = k * (m * tile_bytes(lhs) + n * tile_bytes(rhs))
+    return Stages(input_bytes / core.unpack_bytes_per_cycle, math + core.subblock_cycles)
+
+
+def load(core: DenseCores, tiles: int, dtype: DTypeName) -> Stages:
+    """Copies tiles from L1 into dest, which the matrix unit has to sit through."""
+    cycles = tiles * tile_bytes(dtype) / core.unpack_bytes_per_cycle
+    return Stages(cycles, cycles + core.subblock_cycles)
+
+
+def vector(core: DenseCores, tiles: float, instructions: float) -> Stages:
+    """Runs that many vector instructions on every value of the tiles."""
+    return Stages(math=tiles * instructions * TILE * TILE / core.vector_lanes)
+
+
+def pack(core: DenseCores, tiles: int, dtype: DTypeName, *, adding: bool = False) -> Stages:
+    """Stores tiles from dest to L1, or adds them to what is there."""
+    rate = core.pack_add_bytes_per_cycle if adding else core.pack_bytes_per_cycle
+    return Stages(pack=tiles * tile_bytes(dtype) / rate)

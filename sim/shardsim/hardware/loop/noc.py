@@ -1,0 +1,207 @@
+"""Moves packets from lane to lane over links.
+
+A packet's head goes on as soon as it arrives (cut-through), while the link stays busy until its
+tail is across. A link serves its input lanes round-robin, and only a packet whose lane ahead has
+room. A lane with any room takes a whole packet, so one longer than the buffer still fits.
+
+No cycle of full lanes can form. Replies have their own lanes and are always consumed; a packet
+changes lane at a ring's dateline; packets leaving a chip keep apart from those arriving; and a
+multicast has its whole tree to itself before it starts.
+"""
+
+from shardsim.hardware.loop.compiling import lowest_bit, step
+from shardsim.hardware.loop.state import (
+    ACK,
+    BRANCH_INPUT,
+    CHIPS,
+    DATA,
+    LEAVING_CHIP,
+    LINK_FREE,
+    MULTICAST,
+    NONE,
+    PACKET_DONE,
+    PAST_DATELINE,
+    REPLY_LANE,
+    ROUTER_TO_PORT,
+    Lane,
+    Link,
+    Packet,
+    State,
+)
+from shardsim.hardware.loop.wheel import schedule, wake_all, wake_first
+
+
+@step
+def new_packet(s: State) -> int:
+    loop = s.loop[0]
+    packet_id = loop.free_packet
+    loop.free_packet = s.packets[packet_id].next
+    loop.spare_packets -= 1
+    return packet_id
+
+
+@step
+def free_packet(s: State, packet_id: int) -> None:
+    loop = s.loop[0]
+    s.packets[packet_id].next = loop.free_packet
+    loop.free_packet = packet_id
+    loop.spare_packets += 1
+
+
+@step
+def is_full(lane: Lane) -> bool:
+    return lane.flits >= lane.capacity_flits
+
+
+@step
+def enqueue(s: State, lane_id: int, packet_id: int) -> None:
+    lane, packet = s.lanes[lane_id], s.packets[packet_id]
+    packet.next = NONE
+    lane.flits += packet.flits
+    if lane.first == NONE:
+        lane.first = packet_id
+        schedule(s, max(packet.ready_ps, lane.drained_ps), lane.event_kind, lane_id)
+    else:
+        s.packets[lane.last].next = packet_id
+    lane.last = packet_id
+
+
+@step
+def dequeue(s: State, lane_id: int, now_ps: int, drain_ps: int) -> None:
+    """Takes a lane's first packet out over `drain_ps`, and wakes whatever waited for room."""
+    lane = s.lanes[lane_id]
+    packet = s.packets[lane.first]
+    was_full = is_full(lane)
+    lane.flits -= packet.flits
+    lane.first = packet.next
+    lane.drained_ps = now_ps + drain_ps
+    if lane.first != NONE:
+        ready_ps = max(s.packets[lane.first].ready_ps, lane.drained_ps)
+        schedule(s, ready_ps, lane.event_kind, lane_id)
+    if was_full and not is_full(lane):
+        if lane.feeder != NONE:
+            _wake_link(s, lane.feeder, now_ps)
+        wake_first(s, lane, now_ps)
+
+
+@step
+def request_link(s: State, lane_id: int, now_ps: int) -> int:
+    """Routes a lane's first packet. Returns its link if that can be granted now, or `NONE`."""
+    lane = s.lanes[lane_id]
+    packet = s.packets[lane.first]
+    link_id, lane_offset = lane.exit, 0
+    if packet.kind != MULTICAST:
+        destination = s.ports[packet.destination]
+        loop = s.loop[0]
+        if destination.chip == lane.chip:
+            link_id = s.routes[lane.router, destination.router]
+        elif lane.router == loop.hub:
+            link_id = s.chip_routes[lane.chip, destination.chip]
+        else:
+            link_id = s.routes[lane.router, loop.hub]
+            lane_offset = LEAVING_CHIP
+        link_id = lane.exit if lane.exit != NONE else link_id + lane.chip * loop.links_per_chip
+    link = s.links[link_id]
+    if packet.kind >= DATA:
+        lane_offset += REPLY_LANE
+    if link.wraps or link.ring == lane.ring:
+        lane_offset += PAST_DATELINE
+    packet.lane_ahead = link.first_lane + lane_offset
+    link.waiting |= 1 << lane.input
+    if link.free_ps <= now_ps and not link.awake:
+        return link_id
+    _wake_link(s, link_id, now_ps)
+    return NONE
+
+
+@step
+def arbitrate(s: State, link_id: int, now_ps: int) -> None:
+    """Grants an idle link to the next input in turn whose packet has room ahead."""
+    link = s.links[link_id]
+    link.awake = 0
+    candidates = link.waiting
+    while candidates:
+        in_turn = candidates >> link.turn << link.turn
+        bit = lowest_bit(in_turn if in_turn else candidates)
+        lane_id = link.branch_lane if bit == BRANCH_INPUT else link.first_input + bit
+        if _has_room_ahead(s, s.packets[s.lanes[lane_id].first]):
+            link.waiting ^= 1 << bit
+            link.turn = bit + 1
+            _cross(s, link_id, lane_id, now_ps)
+            _wake_link(s, link_id, now_ps)
+            return
+        candidates ^= 1 << bit
+
+
+@step
+def _wake_link(s: State, link_id: int, now_ps: int) -> None:
+    link = s.links[link_id]
+    if link.waiting and not link.awake:
+        link.awake = 1
+        schedule(s, max(now_ps, link.free_ps), LINK_FREE, link_id)
+
+
+@step
+def _has_room_ahead(s: State, packet: Packet) -> bool:
+    if packet.kind != MULTICAST:
+        return not is_full(s.lanes[packet.lane_ahead])
+    branch = s.branches[packet.branch]
+    for child in range(branch.first_child, branch.first_child + branch.children):
+        if is_full(s.lanes[s.links[s.branches[child].link].branch_lane]):
+            return False
+    return True
+
+
+@step
+def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
+    link, lane = s.links[link_id], s.lanes[lane_id]
+    packet_id = lane.first
+    packet = s.packets[packet_id]
+    busy_ps = _occupy(s, link, packet, now_ps)
+    # A port's own queue empties no faster than its memory supplies the data.
+    dequeue(s, lane_id, now_ps, packet.stream_ps if lane.feeder == NONE else busy_ps)
+    packet.ready_ps = now_ps + link.latency_ps
+    if link.joins == CHIPS:  # slower than the NoC beyond it, so it cannot cut through
+        packet.ready_ps += busy_ps
+    if packet.kind == MULTICAST:
+        link.claims -= 1
+        if link.claims == 0:
+            link.tree = NONE
+            wake_all(s, link, now_ps)
+    if link.joins == ROUTER_TO_PORT and packet.kind >= MULTICAST:  # a port never refuses these
+        schedule(s, packet.ready_ps + packet.stream_ps, PACKET_DONE, packet_id)
+    elif packet.kind == MULTICAST:
+        _fork(s, link_id, packet_id)
+    else:
+        enqueue(s, packet.lane_ahead, packet_id)
+
+
+@step
+def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
+    loop = s.loop[0]
+    busy_ps = packet.flits * loop.cycle_ps
+    if link.joins == CHIPS:
+        wire_bytes = packet.payload_bytes + loop.chip_link_header_bytes
+        busy_ps = (wire_bytes * loop.chip_link_ps_per_mib >> 20) + 1
+        s.ops[s.transfers[packet.transfer].op].chip_link_bytes += packet.payload_bytes
+    link.free_ps = now_ps + busy_ps
+    link.busy_ps += busy_ps
+    link.flits += packet.flits
+    link.payload_bytes += packet.payload_bytes
+    link.packets += 1
+    link.acks += packet.kind == ACK
+    return busy_ps
+
+
+@step
+def _fork(s: State, link_id: int, packet_id: int) -> None:
+    """Replaces a multicast packet with one copy for each branch that leaves this router."""
+    branch = s.branches[s.packets[packet_id].branch]
+    for child in range(branch.first_child, branch.first_child + branch.children):
+        copy_id = new_packet(s)
+        s.packets[copy_id] = s.packets[packet_id]
+        s.packets[copy_id].branch = child
+        lane_id = s.links[s.branches[child].link].branch_lane
+        s.lanes[lane_id].feeder = link_id
+        enqueue(s, lane_id, copy_id)
+    free_packet(s, packet_id)

@@ -1,0 +1,198 @@
+"""The two ends of a transfer: issuing its packets, and answering them.
+
+A read is a header alone, answered with data. A write or multicast carries data, and each receiver
+answers with its own acknowledgement. A transfer is finished when every answer is back.
+"""
+
+from shardsim.hardware.loop import dram
+from shardsim.hardware.loop.compiling import step
+from shardsim.hardware.loop.noc import dequeue, enqueue, free_packet, is_full, new_packet
+from shardsim.hardware.loop.state import (
+    ACK,
+    DATA,
+    FINISHED,
+    INBOX_READY,
+    ISSUED,
+    ISSUER_READY,
+    LANDED,
+    MULTICAST,
+    NONE,
+    PACKET_DONE,
+    READ,
+    Packet,
+    State,
+    Transfer,
+)
+from shardsim.hardware.loop.wheel import park, schedule, wake_first
+
+
+@step
+def issue(s: State, issuer_id: int, now_ps: int) -> None:
+    """Sends an issuer's next packet, or parks the issuer on whatever holds that up."""
+    issuer = s.issuers[issuer_id]
+    transfer_id = issuer.first
+    transfer = s.transfers[transfer_id]
+    outbox_id = s.ports[transfer.port].outbox
+    if issuer.in_flight >= transfer.in_flight_limit:
+        park(s, issuer, ISSUER_READY, issuer_id)
+        return
+    if transfer.kind == MULTICAST and transfer.claims == 0:
+        taken = _first_taken_link(s, transfer.tree)
+        if taken != NONE:
+            park(s, s.links[taken], ISSUER_READY, issuer_id)
+            return
+        _reserve(s, transfer)
+    if is_full(s.lanes[outbox_id]):
+        park(s, s.lanes[outbox_id], ISSUER_READY, issuer_id)
+        return
+
+    packet_id = _cut_packet(s, transfer_id)
+    packet = s.packets[packet_id]
+    packet.ready_ps = now_ps
+    answers = 1
+    if transfer.kind == MULTICAST:
+        answers = s.branches[transfer.tree].receivers
+        # The trip that reserves the tree starts once the packet before has left the port.
+        packet.ready_ps = max(now_ps, s.lanes[outbox_id].drained_ps) + transfer.reserve_ps
+        transfer.reserve_ps = 0
+        transfer.claims -= 1
+    issuer.in_flight += answers
+    s.loop[0].sent_bytes += packet.size_bytes * answers
+    s.ops[transfer.op].noc_bytes += packet.size_bytes
+    enqueue(s, outbox_id, packet_id)
+
+    if transfer.unissued == 0:
+        _signal(s, transfer_id, ISSUED, transfer.port)
+        issuer.first = transfer.next
+    if issuer.first != NONE:
+        schedule(s, now_ps + s.transfers[issuer.first].gap_ps, ISSUER_READY, issuer_id)
+
+
+@step
+def accept(s: State, inbox_id: int, now_ps: int) -> None:
+    """Hands the read or write at the front of a port's inbox to its memory, if that has room."""
+    packet_id = s.lanes[inbox_id].first
+    packet = s.packets[packet_id]
+    port = s.ports[packet.destination]
+    if is_full(s.lanes[port.replies]):
+        park(s, s.lanes[port.replies], INBOX_READY, inbox_id)
+    elif packet.channel == NONE:
+        dequeue(s, inbox_id, now_ps, packet.flits * s.loop[0].cycle_ps)
+        schedule(s, now_ps + packet.stream_ps + s.loop[0].l1_latency_ps, PACKET_DONE, packet_id)
+    elif dram.is_queue_full(s, packet.channel):
+        park(s, s.channels[packet.channel], INBOX_READY, inbox_id)
+    else:
+        gap_ps = s.dram[0].read_gap_ps if packet.kind == READ else s.dram[0].write_gap_ps
+        port.request_ps += gap_ps
+        dequeue(s, inbox_id, now_ps, max(gap_ps, packet.flits * s.loop[0].cycle_ps))
+        dram.admit(s, packet_id, now_ps)
+
+
+@step
+def complete(s: State, packet_id: int, now_ps: int) -> None:
+    """A request has been carried out and turns into its answer, or an answer is back."""
+    packet, loop = s.packets[packet_id], s.loop[0]
+    transfer_id = packet.transfer
+    transfer = s.transfers[transfer_id]
+    loop.received_bytes += packet.payload_bytes
+    if packet.kind >= DATA:
+        free_packet(s, packet_id)
+        issuer = s.issuers[transfer.issuer]
+        issuer.in_flight -= 1
+        wake_first(s, issuer, now_ps)
+        transfer.unanswered -= 1
+        if transfer.unanswered == 0:
+            _signal(s, transfer_id, FINISHED, transfer.port)
+            transfer.next = loop.free_transfer
+            loop.free_transfer = transfer_id
+            loop.spare_transfers += 1
+        return
+
+    here = packet.destination
+    if packet.kind == MULTICAST:
+        here = s.branches[packet.branch].port
+        if packet.ends_transfer and s.branches[packet.branch].listens:
+            _signal(s, transfer_id, LANDED, here)
+    else:
+        transfer.unlanded -= 1
+        if transfer.unlanded == 0:
+            _signal(s, transfer_id, LANDED, here)
+    if packet.kind == READ:
+        flit_ps = loop.read_flit_ps if packet.channel == NONE else loop.cycle_ps
+        _load(s, packet, DATA, packet.size_bytes, flit_ps)
+    else:
+        _load(s, packet, ACK, 0, loop.cycle_ps)
+    packet.destination = transfer.port
+    packet.ready_ps = now_ps
+    enqueue(s, s.ports[here].replies, packet_id)
+
+
+@step
+def _cut_packet(s: State, transfer_id: int) -> int:
+    """A new packet for as much of the transfer's next request as one can hold."""
+    transfer, loop = s.transfers[transfer_id], s.loop[0]
+    request_id = transfer.request
+    request = s.requests[request_id]
+    memory = s.memories[request.memory]
+    packet_id = new_packet(s)
+    packet = s.packets[packet_id]
+    packet.transfer = transfer_id
+    packet.destination = memory.other_port if transfer.network else memory.port
+    packet.channel = memory.channel
+    packet.branch = transfer.tree
+    packet.address = request.address
+    packet.size_bytes = min(request.size_bytes, loop.packet_bytes)
+    payload_bytes = 0 if transfer.kind == READ else packet.size_bytes
+    _load(s, packet, transfer.kind, payload_bytes, loop.write_flit_ps)
+    transfer.unissued -= 1
+    packet.ends_transfer = transfer.unissued == 0
+    request.address += packet.size_bytes
+    request.size_bytes -= packet.size_bytes
+    if request.size_bytes == 0:
+        transfer.request = request.next
+        request.next = loop.free_request
+        loop.free_request = request_id
+        loop.spare_requests += 1
+    return packet_id
+
+
+@step
+def _load(s: State, packet: Packet, kind: int, payload_bytes: int, flit_ps: int) -> None:
+    loop = s.loop[0]
+    packet.kind = kind
+    packet.payload_bytes = payload_bytes
+    packet.flits = max(1, loop.header_flits - (-payload_bytes // loop.flit_bytes))
+    cycles = (packet.flits * flit_ps + loop.cycle_ps // 2) // loop.cycle_ps
+    packet.stream_ps = cycles * loop.cycle_ps
+
+
+@step
+def _first_taken_link(s: State, tree: int) -> int:
+    for branch in range(tree, tree + s.branches[tree].tree_size):
+        link_id = s.branches[branch].link
+        link = s.links[link_id]
+        # A tree may renew its own reservation, but not past another that is waiting.
+        if link.tree != NONE and (link.tree != tree or link.parked != NONE):
+            return link_id
+    return NONE
+
+
+@step
+def _reserve(s: State, transfer: Transfer) -> None:
+    """Takes every link of a multicast's tree at once: for all its packets if they are linked."""
+    root = s.branches[transfer.tree]
+    transfer.claims = transfer.unissued if transfer.linked else 1
+    transfer.reserve_ps = root.reserve_ps
+    for branch in range(transfer.tree, transfer.tree + root.tree_size):
+        link = s.links[s.branches[branch].link]
+        link.tree = transfer.tree
+        link.claims += transfer.claims
+
+
+@step
+def _signal(s: State, transfer_id: int, signal: int, port: int) -> None:
+    if s.transfers[transfer_id].signals & signal:
+        loop = s.loop[0]
+        loop.signal = signal
+        loop.signal_transfer = transfer_id
+        loop.signal_port = port

@@ -1,0 +1,130 @@
+"""The event queue: a timing wheel, in order of time and then of submission.
+
+Each slot is a sorted list. An event more than one turn ahead shares a slot with nearer ones and
+sorts behind them, so there is no overflow list.
+"""
+
+from shardsim.hardware.loop.compiling import lowest_bit, step
+from shardsim.hardware.loop.state import (
+    NEVER,
+    NONE,
+    SLOT_SHIFT,
+    SLOTS,
+    SLOTS_PER_WORD,
+    Channel,
+    Issuer,
+    Lane,
+    Link,
+    State,
+)
+
+
+@step
+def schedule(s: State, time_ps: int, kind: int, subject: int) -> None:
+    _insert(s, _new_event(s, kind, subject), time_ps)
+
+
+@step
+def next_time_ps(s: State) -> int:
+    """When the first event is due, or `NEVER`. Leaves the cursor on that event's slot."""
+    loop = s.loop[0]
+    if loop.scheduled == 0:
+        return NEVER
+    while True:
+        position = loop.cursor & (SLOTS - 1)
+        offset = position & (SLOTS_PER_WORD - 1)
+        ahead = s.used_slots[position // SLOTS_PER_WORD] >> offset
+        if ahead == 0:
+            loop.cursor += SLOTS_PER_WORD - offset
+            continue
+        skipped = lowest_bit(ahead)
+        loop.cursor += skipped
+        time_ps = s.events[s.slots[position + skipped].first].time_ps
+        if time_ps >> SLOT_SHIFT == loop.cursor:
+            return time_ps
+        loop.cursor += 1
+
+
+@step
+def pop(s: State) -> tuple[int, int]:
+    """Removes the event that `next_time_ps` found, and returns its kind and subject."""
+    loop = s.loop[0]
+    position = loop.cursor & (SLOTS - 1)
+    slot = s.slots[position]
+    event_id = slot.first
+    event = s.events[event_id]
+    slot.first = event.next
+    if slot.first == NONE:
+        slot.last = NONE
+        s.used_slots[position // SLOTS_PER_WORD] &= ~(1 << (position & (SLOTS_PER_WORD - 1)))
+    else:
+        s.events[slot.first].previous = NONE
+    event.next = loop.free_event
+    loop.free_event = event_id
+    loop.scheduled -= 1
+    return event.kind, event.subject
+
+
+@step
+def park(s: State, holder: Lane | Link | Channel | Issuer, kind: int, subject: int) -> None:
+    """Sets an event aside until `holder` is woken. `holder.parked` is the last of a circle."""
+    event_id = _new_event(s, kind, subject)
+    if holder.parked == NONE:
+        s.events[event_id].next = event_id
+    else:
+        s.events[event_id].next = s.events[holder.parked].next
+        s.events[holder.parked].next = event_id
+    holder.parked = event_id
+
+
+@step
+def wake_first(s: State, holder: Lane | Link | Channel | Issuer, now_ps: int) -> None:
+    if holder.parked != NONE:
+        first = s.events[holder.parked].next
+        if first == holder.parked:
+            holder.parked = NONE
+        else:
+            s.events[holder.parked].next = s.events[first].next
+        _insert(s, first, now_ps)
+
+
+@step
+def wake_all(s: State, holder: Lane | Link | Channel | Issuer, now_ps: int) -> None:
+    while holder.parked != NONE:
+        wake_first(s, holder, now_ps)
+
+
+@step
+def _new_event(s: State, kind: int, subject: int) -> int:
+    loop = s.loop[0]
+    event_id = loop.free_event
+    event = s.events[event_id]
+    loop.free_event = event.next
+    event.kind = kind
+    event.subject = subject
+    return event_id
+
+
+@step
+def _insert(s: State, event_id: int, time_ps: int) -> None:
+    loop = s.loop[0]
+    loop.scheduled += 1
+    loop.cursor = min(loop.cursor, time_ps >> SLOT_SHIFT)
+    position = (time_ps >> SLOT_SHIFT) & (SLOTS - 1)
+    s.used_slots[position // SLOTS_PER_WORD] |= 1 << (position & (SLOTS_PER_WORD - 1))
+    slot = s.slots[position]
+    before, after = slot.last, NONE
+    while before != NONE and s.events[before].time_ps > time_ps:
+        before, after = s.events[before].previous, before
+    event = s.events[event_id]
+    event.time_ps = time_ps
+    event.previous = before
+    event.next = after
+    if before == NONE:
+        slot.first = event_id
+    else:
+        s.events[before].next = event_id
+    if after == NONE:
+        slot.last = event_id
+    else:
+        s.events[after].previous = event_id

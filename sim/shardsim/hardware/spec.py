@@ -1,0 +1,234 @@
+"""A hardware file's keys. The defaults are those of the `reference` chip."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from shardsim.config.errors import InputError
+from shardsim.config.model import Settings, one_of
+from shardsim.config.numbers import (
+    Bytes,
+    BytesOrZero,
+    Count,
+    Fraction,
+    GigabytesPerSecond,
+    Index,
+    Megahertz,
+    Nanoseconds,
+    NonNegative,
+    Point,
+    Positive,
+    Size2D,
+)
+from shardsim.tensors.dtypes import ALL_DTYPES, DType
+
+Arithmetic = Literal["ieee", "tensix"]
+NocTopology = Literal["mesh", "torus"]
+ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
+FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
+
+Fidelity = Annotated[FidelityName, one_of(FidelityName)]
+Cycles = NonNegative
+
+
+class IssueCycles(Settings):
+    """What one request costs the software loop that issues it, by kind of kernel."""
+
+    l1_read: Cycles = 8
+    l1_write: Cycles = 8
+    dram_read: Cycles = 8
+    dram_write: Cycles = 8
+    multicast: Cycles = 8
+    retarget: Cycles = 0
+    matmul: Cycles = 8
+    embedding: Cycles = 8
+    stream: Cycles = 8
+
+
+class ActivationCycles(Settings):
+    """Per tile, on the vector unit."""
+
+    relu: Cycles = 0
+    relu6: Cycles = 64
+    hardtanh: Cycles = 64
+    hardsigmoid: Cycles = 96
+    sigmoid: Cycles = 256
+    tanh: Cycles = 256
+    silu: Cycles = 288
+    gelu: Cycles = 384
+    selu: Cycles = 288
+    softplus: Cycles = 512
+    approximate: Cycles = 96
+
+
+class DenseCores(Settings):
+    grid: Size2D = (8, 8)
+    l1_bytes: Bytes = 2 * 2**20
+    l1_reserved_bytes: BytesOrZero = 64 * 2**10
+    array: Size2D = (32, 32)
+    macs_per_cycle: Positive = 2048
+    passes: dict[DType, Positive] = {
+        "i8": 0.5, "u8": 0.5, "f32": 4, "i32": 4, "u32": 4, "f64": 16, "i64": 16,
+    }  # fmt: skip
+    float32_fidelity: Fidelity = "hifi4"
+    dest_tiles: Annotated[Count, Field(ge=2)] = 8
+    unpack_bytes_per_cycle: Positive = 256
+    pack_bytes_per_cycle: Positive = 128
+    pack_add_bytes_per_cycle: Positive = 64
+    product_cycles: Cycles = 0
+    subblock_cycles: Cycles = 8
+    step_cycles: Cycles = 16
+    vector_lanes: Count = 32
+    activation_cycles: ActivationCycles = ActivationCycles()
+    start_cycles: Cycles = 100
+    barrier_cycles: Cycles = 0
+    handshake_cycles: Cycles = 20
+    issue_cycles: IssueCycles = IssueCycles()
+
+    @property
+    def count(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if max(self.grid) > 32:
+            raise InputError("the grid is too large to simulate", "use at most [32, 32]", "grid")
+        if self.l1_reserved_bytes >= self.l1_bytes:
+            problem = f"{self.l1_bytes:,} B is all taken by {self.l1_reserved_bytes:,} B reserved"
+            raise InputError(problem, "raise it, or lower l1_reserved_bytes", "l1_bytes")
+        return self
+
+
+class SparseCores(Settings):
+    count: Annotated[Index, Field(le=64)] = 0
+    subcores: Annotated[Count, Field(le=256)] = 16
+    lanes: Count = 8
+    clock_mhz: Megahertz | None = None
+    scratchpad_bytes: Bytes = 8 * 2**20
+    window_rows: Count = 128
+    requests_in_flight: Count = 16
+    issue_cycles: Cycles = 4
+    dedup_cycles: Cycles = 2
+    entry_cycles: Cycles = 2
+    start_cycles: Cycles = 200
+
+
+class Dram(Settings):
+    channels: Annotated[Count, Field(le=256)] = 8
+    ports: Annotated[Count, Field(le=4)] = 1
+    channel_bytes: Bytes = 4 * 2**30
+    channel_gb_per_s: GigabytesPerSecond = 64
+    alignment_bytes: Bytes = 32
+    banks: Annotated[Count, Field(le=1024)] = 32
+    row_bytes: Bytes = 1024
+    burst_bytes: Bytes = 32
+    queue_bytes: Bytes = 8192
+    activate_ns: Nanoseconds = 14
+    precharge_ns: Nanoseconds = 14
+    row_open_ns: Nanoseconds = 34
+    write_recovery_ns: Nanoseconds = 16
+    activate_gap_ns: Nanoseconds = 2
+    read_to_write_ns: Nanoseconds = 11
+    write_to_read_ns: Nanoseconds = 13
+    refresh_ns: Nanoseconds = 260
+    refresh_interval_ns: Nanoseconds = 3900
+    read_latency_ns: Nanoseconds = 80
+    write_latency_ns: Nanoseconds = 40
+    read_gap_ns: Nanoseconds = 4
+    write_gap_ns: Nanoseconds = 4
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.row_bytes % self.burst_bytes:
+            problem = f"a {self.row_bytes} B row is not whole {self.burst_bytes} B bursts"
+            raise InputError(problem, f"use {self.burst_bytes * 32}", "row_bytes")
+        if self.refresh_interval_ns < max(2 * self.refresh_ns, 1):
+            problem = f"a {self.refresh_ns} ns refresh would take over half of the time"
+            fix = f"use at least {max(2 * self.refresh_ns, 1)}; refresh_ns: 0 turns refresh off"
+            raise InputError(problem, fix, "refresh_interval_ns")
+        return self
+
+
+class Noc(Settings):
+    topology: Annotated[NocTopology, one_of(NocTopology)] = "mesh"
+    networks: Annotated[Count, Field(le=2)] = 2
+    flit_bytes: Bytes = 128
+    header_flits: Index = 1
+    packet_bytes: Bytes = 4096
+    buffer_flits: Count = 32
+    hop_cycles: Count = 2
+    port_cycles: Count = 2
+    l1_latency_cycles: Index = 4
+    write_efficiency: Fraction = 1
+    read_efficiency: Fraction = 1
+    reserve_cycles: Index = 0
+    reserve_hop_cycles: Index = 4
+
+
+class Interconnect(Settings):
+    topology: Annotated[ChipTopology, one_of(ChipTopology, torus2d="torus_2d")] = "ring"
+    shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=3)] | None = None
+    link_gb_per_s: GigabytesPerSecond = 50
+    latency_ns: Nanoseconds = 1000
+    header_bytes: BytesOrZero = 32
+    buffer_bytes: Bytes = 256 * 2**10
+
+
+class ChannelSite(Settings):
+    ports: Annotated[tuple[Point, ...], Field(min_length=1, description="[[x, y], ...]")]
+    default_ports: tuple[Index, Index] = (0, 0)
+    worker: Point | None = None
+
+
+class FloorPlanSpec(Settings):
+    size: Annotated[Size2D, Field(description="[columns, rows] of the NoC")]
+    dense_columns: Annotated[tuple[Index, ...], Field(description="each grid column's x")]
+    dense_rows: Annotated[tuple[Index, ...], Field(description="each grid row's y")]
+    channels: Annotated[tuple[ChannelSite, ...], Field(description="a {ports: ...} per channel")]
+    sparse_cores: tuple[Point, ...] = ()
+
+
+class Limits(Settings):
+    """What the chip's software refuses although the hardware could do it."""
+
+    matmul_dtypes: tuple[DType, ...] = ALL_DTYPES
+    empty_matmuls: bool = True
+    dram_sharded_rows: Count | None = None
+    workers_per_channel: Count | None = None
+
+
+class Hardware(Settings):
+    """A chip, or several of one kind. Get one from `load_hardware`."""
+
+    name: str = "custom"
+    description: str = ""
+    notes: tuple[str, ...] = ()
+    clock_mhz: Megahertz = 1000
+    chips: Annotated[Count, Field(le=512)] = 1
+    arithmetic: Annotated[Arithmetic, one_of(Arithmetic)] = "ieee"
+    dtypes: tuple[DType, ...] = ALL_DTYPES
+    launch_ns: Nanoseconds = 500
+    dense_cores: DenseCores = DenseCores()
+    sparse_cores: SparseCores = SparseCores()
+    dram: Dram = Dram()
+    noc: Noc = Noc()
+    interconnect: Interconnect = Interconnect()
+    floor_plan: FloorPlanSpec | None = None
+    limits: Limits = Limits()
+
+    @property
+    def cycle_ps(self) -> int:
+        return round(1e6 / self.clock_mhz)
+
+    @property
+    def sparse_cycle_ps(self) -> int:
+        return round(1e6 / (self.sparse_cores.clock_mhz or self.clock_mhz))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        shape = self.interconnect.shape
+        if shape and math.prod(shape) != self.chips:
+            problem = f"{list(shape)} joins {math.prod(shape)} chips, but chips is {self.chips}"
+            raise InputError(problem, "make them agree, or leave shape out", "interconnect.shape")
+        return self

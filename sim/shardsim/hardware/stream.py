@@ -1,0 +1,54 @@
+"""The simplest program for a dense core: read a chunk, work on it, write it, all overlapped."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from shardsim.hardware.kernel import Kernel, Steps
+from shardsim.hardware.launch import Launch
+from shardsim.tensors.tensor import Requests
+
+SLOTS = 2
+
+
+@dataclass(frozen=True)
+class Chunk:
+    reads: list[Requests]  # each is awaited before the next, as with ids and then their rows
+    cycles: float
+    writes: Requests
+    in_flight: int | None = None
+
+
+class Stream:
+    def __init__(self, launch: Launch, chunks: list[Chunk], slots: int = SLOTS) -> None:
+        self._launch, self._chunks = launch, chunks
+        self._inputs, self._outputs = launch.ring_buffer(slots), launch.ring_buffer(slots)
+
+    def start(self, chip: int, core: int, issue_cycles: float) -> None:
+        start = partial(self._launch.start, chip, core, issue_cycles=issue_cycles)
+        start("reader", self._read, network=0)
+        start("compute", self._compute, share=1)
+        start("writer", self._write, network=1)
+        self._launch.work_planned += len(self._chunks)
+
+    def _read(self, kernel: Kernel) -> Steps:
+        for chunk in self._chunks:
+            yield kernel.wait(self._inputs.reserve(), "buffer")
+            for pages in chunk.reads:
+                yield from kernel.read_and_wait(pages, chunk.in_flight)
+            self._inputs.push()
+
+    def _compute(self, kernel: Kernel) -> Steps:
+        for chunk in self._chunks:
+            yield kernel.wait(self._inputs.front(), "buffer")
+            yield kernel.wait(self._outputs.reserve(), "buffer")
+            yield kernel.work(chunk.cycles)
+            self._inputs.pop()
+            self._outputs.push()
+        yield kernel.wait(self._outputs.reserve(self._outputs.slots), "buffer")
+
+    def _write(self, kernel: Kernel) -> Steps:
+        for chunk in self._chunks:
+            yield kernel.wait(self._outputs.front(), "buffer")
+            yield from kernel.write_and_wait(chunk.writes, chunk.in_flight)
+            self._outputs.pop()
+            self._launch.work_done += 1

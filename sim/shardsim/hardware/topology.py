@@ -1,0 +1,151 @@
+"""Numbers the routers and links of a chip, and finds the routes over them.
+
+Network 0 routes along x and then y; network 1 along y and then x. On a mesh, links run both ways.
+On a torus they run one way, as on Tenstorrent's chips: network 0 east and south, and network 1
+north and west. Each chip also has a hub, a router with a link to and from each network and to each
+neighbouring chip. Every chip has the same numbering.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardsim.config.numbers import divisors
+from shardsim.hardware.floorplan import FloorPlan, Node
+from shardsim.hardware.spec import Hardware
+
+STEPS = {"east": (1, 0), "south": (0, 1), "west": (-1, 0), "north": (0, -1)}
+_ONE_WAY = (("east", "south"), ("west", "north"))
+_CHIP_DIRECTIONS = ("x+", "x-", "y+", "y-", "z+", "z-")
+
+
+@dataclass(frozen=True, slots=True)
+class Wire:
+    """One link. Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, or a
+    direction to another chip."""
+
+    router: int  # that it leaves; for `inject`, that it enters
+    to_router: int
+    direction: str
+    wraps: bool = False
+
+    @property
+    def joins_chips(self) -> bool:
+        return self.direction in _CHIP_DIRECTIONS
+
+
+class Topology:
+    def __init__(self, floor: FloorPlan) -> None:
+        self.floor = floor
+        self.noc = floor.hardware.noc
+        self.size = floor.sites.size
+        self.hub = self.noc.networks * math.prod(self.size)
+        self.chip_shape = chip_shape(floor.hardware)
+        self.wires = self._noc_wires() + self._hub_wires()
+        self.link = {(wire.router, wire.direction): n for n, wire in enumerate(self.wires)}
+
+    def router(self, network: int, node: Node) -> int:
+        return (network * self.size[1] + node[1]) * self.size[0] + node[0]
+
+    def place(self, router: int) -> tuple[int, Node]:
+        """A router's network and node."""
+        network, index = divmod(router, math.prod(self.size))
+        y, x = divmod(index, self.size[0])
+        return network, (x, y)
+
+    def place_of(self, wire: Wire) -> tuple[int, Node]:
+        """Where a link of the NoC starts, or ends if it comes from the hub."""
+        return self.place(wire.to_router if wire.router == self.hub else wire.router)
+
+    def link_name(self, wire: Wire) -> str:
+        if wire.joins_chips:
+            return f"link.{wire.direction}"
+        network, (x, y) = self.place_of(wire)
+        return f"noc[{network}].node[{x},{y}].{wire.direction}"
+
+    def directions(self, network: int) -> tuple[str, ...]:
+        return tuple(STEPS) if self.noc.topology == "mesh" else _ONE_WAY[network]
+
+    def routes(self) -> NDArray[np.int32]:
+        """The next link from each router towards each router of the same chip."""
+        nodes = math.prod(self.size)
+        routes = np.zeros((self.hub + 1, self.hub + 1), np.int32)
+        y, x = np.divmod(np.arange(nodes), self.size[0])
+        dx, dy = x - x[:, None], y - y[:, None]
+        for network in range(self.noc.networks):
+            routers = np.arange(network * nodes, (network + 1) * nodes)
+            exits = np.array(
+                [[self.link.get((r, d), 0) for d in (*STEPS, "eject")] for r in routers.tolist()]
+            )
+            backward = (dx < 0, dy < 0) if self.noc.topology == "mesh" else (network, network)
+            along = [(dx != 0, 2 * backward[0]), (dy != 0, 1 + 2 * backward[1])]
+            conditions, choices = zip(*(along[::-1] if network else along), strict=True)
+            direction = np.select(list(conditions), list(choices), default=len(STEPS))
+            routes[np.ix_(routers, routers)] = np.take_along_axis(exits, direction, axis=1)
+            gate = self.router(network, self.floor.hub)
+            if (gate, "to_hub") in self.link:
+                routes[routers, self.hub] = routes[routers, gate]
+                routes[gate, self.hub] = self.link[gate, "to_hub"]
+                routes[self.hub, routers] = self.link[gate, "to_hub"] + 1
+        return routes
+
+    def chip_routes(self) -> NDArray[np.int32]:
+        """The link out of each chip's hub towards each chip: the short way, x then y then z."""
+        chips = math.prod(self.chip_shape)
+        routes = np.zeros((chips, chips), np.int32)
+        coordinates = np.unravel_index(np.arange(chips), self.chip_shape, order="F")
+        for axis, length in reversed(list(enumerate(self.chip_shape))):
+            here = coordinates[axis][:, None]
+            ahead = (coordinates[axis] - here) % length
+            # Exactly half way round, odd and even chips go opposite ways to share the load.
+            backward = (2 * ahead > length) | ((2 * ahead == length) & (here % 2 == 1))
+            forward_link = self.link.get((self.hub, _CHIP_DIRECTIONS[2 * axis]), 0)
+            routes = np.where(ahead > 0, forward_link + backward, routes).astype(np.int32)
+        return routes
+
+    def neighbour(self, chip: int, wire: Wire) -> tuple[int, bool]:
+        """The chip at the far end of a link between chips, and whether the link wraps round."""
+        axis, backward = divmod(_CHIP_DIRECTIONS.index(wire.direction), 2)
+        length, stride = self.chip_shape[axis], math.prod(self.chip_shape[:axis])
+        here = chip // stride % length
+        there = here + (-1 if backward else 1)
+        return chip + (there % length - here) * stride, not 0 <= there < length
+
+    def _noc_wires(self) -> list[Wire]:
+        wires = []
+        for router in range(self.hub):
+            network, (x, y) = self.place(router)
+            wires += [Wire(router, router, "inject"), Wire(router, router, "eject")]
+            for direction in self.directions(network):
+                dx, dy = STEPS[direction]
+                node = (x + dx) % self.size[0], (y + dy) % self.size[1]
+                wraps = node != (x + dx, y + dy)
+                if node != (x, y) and (self.noc.topology == "torus" or not wraps):
+                    wires.append(Wire(router, self.router(network, node), direction, wraps))
+        return wires
+
+    def _hub_wires(self) -> list[Wire]:
+        if math.prod(self.chip_shape) == 1:
+            return []
+        wires = []
+        for network in range(self.noc.networks):
+            gate = self.router(network, self.floor.hub)
+            wires += [Wire(gate, self.hub, "to_hub"), Wire(self.hub, gate, "from_hub")]
+        for index, direction in enumerate(_CHIP_DIRECTIONS[: 2 * len(self.chip_shape)]):
+            if self.chip_shape[index // 2] > 1:
+                wires.append(Wire(self.hub, self.hub, direction))
+        return wires
+
+
+def chip_shape(hardware: Hardware) -> tuple[int, ...]:
+    """How many chips lie along each axis: as given, or as near a square or cube as can be."""
+    if hardware.interconnect.shape:
+        return hardware.interconnect.shape
+    axes = {"ring": 1, "torus_2d": 2, "torus_3d": 3}[hardware.interconnect.topology]
+    shape, left = [], hardware.chips
+    for remaining in range(axes, 0, -1):
+        shape.append(min(d for d in divisors(left) if d**remaining >= left))
+        left //= shape[-1]
+    return tuple(shape)

@@ -1,0 +1,1 @@
+"""One module or package per op family, each with its own YAML schema."""

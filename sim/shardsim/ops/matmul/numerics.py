@@ -1,0 +1,76 @@
+"""The formats that a matmul reads, accumulates and writes, and what they cost a dense core."""
+
+from dataclasses import dataclass
+
+from shardsim.hardware import dense
+from shardsim.hardware.dense import Stages
+from shardsim.hardware.spec import FidelityName, Hardware
+from shardsim.ops.activations import Activation
+from shardsim.tensors.dtypes import DTypeName, is_integer, tile_bytes
+
+
+@dataclass(frozen=True)
+class Numerics:
+    hardware: Hardware
+    lhs: DTypeName
+    rhs: DTypeName
+    out: DTypeName
+    bias: DTypeName | None
+    has_init: bool
+    unsigned: bool
+    fidelity: FidelityName
+    fp32_acc: bool
+    packer_l1_acc: bool
+    activation: Activation | None
+
+    @property
+    def dest_tiles(self) -> int:
+        tiles = self.hardware.dense_cores.dest_tiles
+        return tiles // 2 if self.fp32_acc else tiles
+
+    @property
+    def partial(self) -> DTypeName:
+        """What sums are stored as between K steps."""
+        if self.hardware.arithmetic == "ieee":
+            return self.out if is_integer(self.out) or self.out == "f64" else "f32"
+        return "f32" if self.fp32_acc else "bf16" if self.packer_l1_acc else self.out
+
+    @property
+    def result_tile_bytes(self) -> int:
+        """L1 for each tile of a block: its output, its init, and any separate partial sum."""
+        partial = tile_bytes(self.partial) if self.partial != self.out else 0
+        return (1 + self.has_init) * tile_bytes(self.out) + partial
+
+    def reloads(self, *, last: bool) -> bool:
+        """Whether a step after the first starts from the sum so far, rather than adding to it."""
+        return not self.packer_l1_acc or (last and self.bias is None)
+
+    def step(self, tiles: tuple[int, int, int], *, first: bool, last: bool) -> Stages:
+        """One subblock's share of a K step, of m x k by k x n tiles."""
+        core, count = self.hardware.dense_cores, tiles[0] * tiles[2]
+        passes = dense.passes(self.hardware, self.fidelity, self.lhs, self.rhs)
+        stages = dense.multiply(core, tiles, self.lhs, self.rhs, passes)
+        if first and self.has_init:
+            stages += dense.load(core, count, self.out)
+        if not first and self.reloads(last=last):
+            stages += dense.load(core, count, self.partial)
+        if last and self.bias is None:
+            return stages + self._finish(count)
+        adding = not first and not self.reloads(last=last)
+        return stages + dense.pack(core, count, self.partial, adding=adding)
+
+    def bias_pass(self, tiles: int) -> Stages:
+        assert self.bias is not None
+        core = self.hardware.dense_cores
+        loads = dense.load(core, tiles, self.partial) + dense.load(core, tiles, self.bias)
+        return loads + self._finish(tiles)
+
+    def rearrange(self, tiles: int, dtype: DTypeName) -> Stages:
+        """A pass through dest that transposes tiles, or spreads one row over each."""
+        core = self.hardware.dense_cores
+        return dense.load(core, tiles, dtype) + dense.pack(core, tiles, dtype)
+
+    def _finish(self, tiles: int) -> Stages:
+        core = self.hardware.dense_cores
+        cycles = self.activation.cycles_per_tile(core) if self.activation else 0
+        return Stages(math=tiles * cycles) + dense.pack(core, tiles, self.out)

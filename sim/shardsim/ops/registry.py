@@ -1,0 +1,30 @@
+"""Every op that a workload can name."""
+
+from collections.abc import Mapping
+
+from shardsim.config.errors import InputError, suggest
+from shardsim.config.numbers import Params
+from shardsim.ops.base import Op
+from shardsim.ops.concat import Concat, Reshard
+from shardsim.ops.elementwise import Elementwise
+from shardsim.ops.matmul.op import Matmul
+from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
+from shardsim.ops.transfer import Transfer
+
+OPS: dict[str, type[Op]] = {
+    "matmul": Matmul,
+    "sparse_dense_matmul_csr": SparseDenseMatmulCsr,
+    "elementwise": Elementwise,
+    "concat": Concat,
+    "reshard": Reshard,
+    "transfer": Transfer,
+}
+
+
+def parse_op(data: object, params: Params) -> Op:
+    if not isinstance(data, Mapping) or data.get("op") is None:
+        raise InputError("'op' is missing", f"add op: one of {', '.join(OPS)}")
+    kind = str(data["op"]).lower()
+    if kind not in OPS:
+        raise InputError(f"unknown op '{data['op']}'", suggest(kind, OPS), "op")
+    return OPS[kind].parse({**data, "op": kind}, params)

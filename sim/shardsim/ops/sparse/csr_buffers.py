@@ -1,0 +1,111 @@
+"""Reads the buffers that TensorFlow's and JAX's preprocessors make for a SparseCore.
+
+The row pointers are not ordinary CSR. There is one for each (source, minibatch, owner) partition,
+giving its end. There is no leading 0, each partition starts on a multiple of 8, and each group of
+pointers is padded to a multiple of 8. Whatever the pointers do not cover may hold anything.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from shardsim.config.errors import InputError
+from shardsim.config.numbers import round_up
+from shardsim.ops.sparse.entries import Entries, spans
+from shardsim.tensors.dtypes import Array, Ints
+
+CsrLayout = Literal["packed", "per_core"]
+
+ALIGNMENT = 8
+_PADDING_ID = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class CsrBuffers:
+    """Each array has a row for each chip."""
+
+    pointers: Ints
+    samples: Ints
+    tokens: Ints
+    gains: Array
+    layout: CsrLayout
+    minibatches: int
+    cores_per_chip: int
+
+    @property
+    def cores(self) -> int:
+        return len(self.pointers) * self.cores_per_chip
+
+    @property
+    def group(self) -> int:
+        """Pointers for one source and minibatch."""
+        return round_up(self.cores, ALIGNMENT)
+
+    def bounds(self) -> tuple[Ints, Ints]:
+        """Where each [source, minibatch, owner] partition starts and ends in its chip's arrays."""
+        chips, length = self.samples.shape
+        needed = self.cores_per_chip * self.minibatches * self.group
+        if self.pointers.shape[1] < needed:
+            raise InputError(
+                f"there are {self.pointers.shape[1]} pointers, but {self.cores_per_chip} sparse "
+                f"cores with {self.minibatches} minibatches need {needed}: {self.group} for each",
+                "set hardware.sparse_cores.count and the number of minibatches to those that the "
+                "buffers were made for; these are partition ends, not one pointer per sample",
+                "row_pointers",
+            )
+        regions = self.cores_per_chip if self.layout == "per_core" else 1
+        room = length // regions
+        ends = self.pointers[:, :needed].reshape(chips, regions, -1)
+        starts = np.zeros_like(ends)
+        starts[..., 1:] = -(-ends[..., :-1] // ALIGNMENT) * ALIGNMENT
+        is_filler = (np.arange(needed) % self.group >= self.cores).reshape(regions, -1)
+        for broken, fault in (
+            (ends < starts, "before its partition's start, {start}"),
+            ((ends > room) & (ends > starts), f"past the {room} entries that there are"),
+            (is_filler & (ends != starts), "but it pads its group and must repeat {start}"),
+        ):
+            if broken.any():
+                at = tuple(np.argwhere(broken)[0])
+                raise InputError(
+                    f"pointer {at[1] * ends.shape[2] + at[2]}{_on_chip(at[0], chips)} is "
+                    f"{ends[at]}, {fault.format(start=starts[at])}",
+                    "each pointer is a partition's end, and the next starts at a multiple of 8; "
+                    f"check layout ({self.layout}), the number of minibatches ({self.minibatches}) "
+                    f"and hardware.sparse_cores.count ({self.cores_per_chip})",
+                    "row_pointers",
+                )
+        bases = np.arange(regions)[:, None] * room
+        shape = (self.cores, self.minibatches, self.group)
+        return (
+            (starts + bases).reshape(shape)[..., : self.cores],
+            (ends + bases).reshape(shape)[..., : self.cores],
+        )
+
+    def entries(self, samples_per_core: int, tokens_per_core: int) -> Entries:
+        starts, ends = self.bounds()
+        chips, length = self.samples.shape
+        chip = np.arange(self.cores)[:, None, None] // self.cores_per_chip
+        at = spans((chip * length + starts).ravel(), (ends - starts).ravel())
+        samples, tokens = self.samples.ravel()[at], self.tokens.ravel()[at]
+        for key, ids, limit, what in (
+            ("sorted_sample_ids", samples, samples_per_core, "samples (input_size / cores)"),
+            ("sorted_token_ids", tokens, tokens_per_core, "rows (the table's rows / cores)"),
+        ):
+            if len(bad := np.flatnonzero((ids < 0) | (ids >= limit))):
+                on_chip, position = divmod(int(at[bad[0]]), length)
+                fix = f"use 0 to {limit - 1}: these ids count within one core"
+                if ids[bad[0]] == _PADDING_ID:
+                    fix = "that is padding: a row pointer is an exact end, not rounded up"
+                raise InputError(
+                    f"id {ids[bad[0]]} at position {position}{_on_chip(on_chip, chips)} is out of "
+                    f"range: each core has {limit} {what}",
+                    fix,
+                    key,
+                )
+        entries = Entries(ends - starts, samples, tokens, self.gains.ravel()[at], samples_per_core)
+        return entries.regrouped(entries.counts.shape, entries.partitions)
+
+
+def _on_chip(chip: int, chips: int) -> str:
+    return f" of chip {chip}" if chips > 1 else ""

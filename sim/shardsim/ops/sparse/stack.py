@@ -1,0 +1,106 @@
+"""Where an owner's tokens lie among the tables, and a source's samples among the outputs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardsim.config.numbers import round_up
+from shardsim.ops.base import Tensors
+from shardsim.tensors.dtypes import Array, Ints, storage
+from shardsim.tensors.tensor import Requests, Tensor
+
+WIDTH_MULTIPLE = 8
+
+
+@dataclass(frozen=True)
+class Table:
+    """One table of a stack."""
+
+    name: str
+    tensor: Tensor
+    first_token: int
+    tokens: int  # on each owner
+    shift: int | None  # of its mod sharding; None if its rows are stored owner by owner
+
+    def rows(self, owners: Ints, tokens: Ints, cores: int) -> Ints:
+        """Their numbers in the whole tensor."""
+        if self.shift is None:
+            return owners * self.tokens + tokens - self.first_token
+        return (tokens - self.first_token) * cores + (owners - self.shift) % cores
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One tensor with a row for each sample. Each source has an equal run of its rows."""
+
+    name: str
+    tensor: Tensor
+    first_sample: int
+    samples: int  # on each source
+
+
+@dataclass(frozen=True)
+class Stack:
+    tables: list[Table]
+    features: list[Feature]
+    cores: int  # on all chips
+    cores_per_chip: int
+
+    @property
+    def width(self) -> int:
+        return round_up(max(table.tensor.type.columns for table in self.tables), WIDTH_MULTIPLE)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * storage(self.tables[0].tensor.type.dtype).itemsize
+
+    def by_table(self, tokens: Ints) -> Iterator[tuple[Table, Ints]]:
+        """Each table that the tokens touch, with their positions."""
+        if len(self.tables) == 1:
+            yield self.tables[0], np.arange(len(tokens))
+            return
+        firsts = [table.first_token for table in self.tables]
+        which = np.searchsorted(firsts, tokens, side="right") - 1
+        for index in np.flatnonzero(np.bincount(which)):
+            yield self.tables[index], np.flatnonzero(which == index)
+
+    def row_requests(self, owner: int, tokens: Ints, tensor: Tensor | None = None) -> Requests:
+        """For those rows of the tables, or of a `tensor` that is laid out like them."""
+        parts = [
+            _rows_on_chip(
+                tensor or table.tensor,
+                owner % self.cores_per_chip * table.tokens + tokens[at] - table.first_token,
+            )
+            for table, at in self.by_table(tokens)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def row_values(self, tensors: Tensors, owners: Ints, tokens: Ints, dtype: np.dtype) -> Array:
+        values = np.zeros((len(tokens), self.width), dtype)
+        for table, at in self.by_table(tokens):
+            rows = tensors[table.name].rows(table.rows(owners[at], tokens[at], self.cores))
+            values[at, : rows.shape[1]] = rows
+        return values
+
+    def by_feature(self, source: int, samples: Ints) -> Iterator[tuple[Feature, Ints, Ints]]:
+        """Each feature's positions among the samples, and their rows in its whole tensor."""
+        for feature in self.features:
+            offsets = samples - feature.first_sample
+            rows = source * feature.samples + offsets
+            real = (offsets >= 0) & (offsets < feature.samples) & (rows < feature.tensor.type.rows)
+            if real.any():
+                yield feature, np.flatnonzero(real), rows[real]
+
+    def sample_requests(self, source: int, samples: Ints) -> Requests:
+        first_source = source - source % self.cores_per_chip
+        parts = [
+            _rows_on_chip(feature.tensor, rows - first_source * feature.samples)
+            for feature, _, rows in self.by_feature(source, samples)
+        ]
+        return np.concatenate([np.empty((0, 3), np.int64), *parts])
+
+
+def _rows_on_chip(tensor: Tensor, rows: Ints) -> Requests:
+    # Equal runs for each core can overshoot a chip's part by a few rows, which wrap round.
+    return tensor.region(rows % max(tensor.layout.type.rows, 1))

@@ -1,0 +1,143 @@
+"""The fields of `report.json`. Each is defined, with its unit, in `docs/reports.md`."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def __getitem__(self, field: str) -> Any:
+        """So that code reads a record as it would read the JSON."""
+        if field not in type(self).model_fields:
+            raise KeyError(field)
+        return getattr(self, field)
+
+
+class NumericError(Record):
+    max_abs: float
+    relative: float | None
+    correlation: float | None
+    nonfinite_mismatches: int
+
+
+class Utilization(Record):
+    compute: float
+    dram: float
+    noc: float
+
+
+class TableResult(Record):
+    ids: int
+    unique_ids: int
+    dedup_ratio: float
+    peak_ids_per_partition: int
+    peak_unique_ids_per_partition: int
+    minibatches: int
+    passes: int
+    scratchpad_bytes: int
+    imbalance: float
+    ids_by_core: list[int]
+    rows_by_core: list[int]
+
+
+class OpResult(Record):
+    op: str
+    start_cycle: int
+    cycles: int
+    time_ns: float
+    measured_ns: float | None
+    bottleneck: str
+    bottleneck_detail: str
+    dram_read_bytes: int
+    dram_write_bytes: int
+    noc_bytes: int
+    chip_link_bytes: int
+    flops: int
+    cores_used: int
+    l1_buffer_bytes: int
+    utilization: Utilization
+    error: NumericError | None
+    tables: dict[str, TableResult]
+    inserted: bool
+    settings: dict[str, Any]
+
+
+class TensorResult(Record):
+    shape: list[int]
+    dtype: str
+    memory: dict[str, Any]
+    address: int
+    bytes_per_holder: int
+
+
+class CoreResult(Record):
+    kind: str
+    chip: int
+    node: tuple[int, int]
+    busy_cycles: int
+    stalled_cycles: int
+    idle_cycles: int
+    utilization: float
+    kernels: dict[str, dict[str, int]]
+
+
+class LinkResult(Record):
+    chip: int
+    network: int | None
+    node: tuple[int, int] | None
+    direction: str
+    payload_bytes: int
+    flits: int
+    packets: int
+    acks: int
+    busy_cycles: int
+    utilization: float
+
+
+class ChannelResult(Record):
+    chip: int
+    read_bytes: int
+    write_bytes: int
+    requests: int
+    activates: int
+    row_hit_rate: float | None
+    gb_per_s: float
+    busy_cycles: int
+    utilization: float
+
+
+class MemoryResult(Record):
+    peak_l1_bytes: int
+    l1_bytes: int
+    peak_dram_bytes: int
+    dram_bytes: int
+
+
+class Timeline(Record):
+    bin_ns: float
+    cores: dict[str, list[float]]
+    channels: dict[str, list[float]]
+    noc_mean: list[float]
+    noc_peak: list[float]
+
+
+class Report(Record):
+    format_version: int
+    shardsim_version: str
+    name: str
+    cycles: int
+    time_ns: float
+    notes: list[str]
+    ops: dict[str, OpResult]
+    memory: MemoryResult
+    tensors: dict[str, TensorResult]
+    workload: dict[str, Any]
+    hardware: dict[str, Any]
+    cores: dict[str, CoreResult]
+    channels: dict[str, ChannelResult]
+    links: dict[str, LinkResult]
+    timeline: Timeline

@@ -1,0 +1,51 @@
+"""A cycle-approximate simulator of chips with sparse cores, sharded DRAM and a multicast NoC.
+
+The names in `__all__` are the public API. Every module beneath this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shardsim.config.errors import CapacityError, InputError, ShardsimError, SimulationError
+
+if TYPE_CHECKING:
+    from shardsim.hardware.loading import load_hardware
+    from shardsim.hardware.spec import Hardware
+    from shardsim.results.result import Result, load_result
+    from shardsim.simulation.run import simulate
+    from shardsim.simulation.workload import Workload, load_workload
+
+__all__ = [
+    "CapacityError",
+    "Hardware",
+    "InputError",
+    "Result",
+    "ShardsimError",
+    "SimulationError",
+    "Workload",
+    "load_hardware",
+    "load_result",
+    "load_workload",
+    "simulate",
+]
+
+# Imported on first use, so that `shardsim --help` is quick.
+_HOMES = {
+    "Hardware": "hardware.spec",
+    "Result": "results.result",
+    "Workload": "simulation.workload",
+    "load_hardware": "hardware.loading",
+    "load_result": "results.result",
+    "load_workload": "simulation.workload",
+    "simulate": "simulation.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'shardsim' has no attribute '{name}'")
+    return getattr(import_module(f"shardsim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

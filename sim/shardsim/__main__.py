@@ -1,0 +1,3 @@
+from shardsim.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""Shows that a long run is alive: a bar on a terminal, or now and then a line in a log."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+Reporter = Callable[[str, float | None], None]
+
+_LOG_INTERVAL_S = 3
+
+
+@contextmanager
+def showing_progress() -> Iterator[Reporter]:
+    console = Console(stderr=True)
+    with _bar(console) if console.is_terminal else _log(console) as report:
+        report("Planning", None)
+        yield report
+
+
+@contextmanager
+def _bar(console: Console) -> Iterator[Reporter]:
+    doing = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(20), TaskProgressColumn(), TimeElapsedColumn(), doing)
+    with Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda text, done: bar.update(task, description=text, completed=done or 0)
+
+
+@contextmanager
+def _log(console: Console) -> Iterator[Reporter]:
+    latest, over = [""], threading.Event()
+
+    def report(text: str, done: float | None) -> None:
+        latest[0] = text if done is None else f"{text} ({done:.0%})"
+
+    def log() -> None:
+        while not over.wait(_LOG_INTERVAL_S):
+            console.out(latest[0], highlight=False)
+
+    thread = threading.Thread(target=log, daemon=True)
+    thread.start()
+    try:
+        yield report
+    finally:
+        over.set()
+        thread.join()

@@ -1,0 +1,91 @@
+"""A run in a few lines of the terminal. Users' names are always `Text`, never markup."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from shardsim.report.units import duration, size
+from shardsim.results.records import NumericError, OpResult, Report, TableResult
+
+
+def summary(report: Report) -> RenderableType:
+    chips = report.hardware["chips"]
+    hardware = f"{chips} x " * (chips > 1) + report.hardware["name"]
+    headline = f"{report.name} on {hardware}: {duration(report.time_ns)}, {report.cycles:,} cycles"
+    memory = report.memory
+    peaks = (
+        f"Peak memory: L1 {size(memory.peak_l1_bytes)} of {size(memory.l1_bytes)} a core, "
+        f"DRAM {size(memory.peak_dram_bytes)} of {size(memory.dram_bytes)} a chip"
+    )
+    notes = [Text(f"Note: {note}", "yellow") for note in report.notes]
+    return Group(
+        Text(headline, "bold"), _op_table(report), _details(report), Text(), Text(peaks), *notes
+    )
+
+
+def describe_settings(settings: dict[str, Any]) -> str:
+    """The choices that matter most to a matmul's time, on one line."""
+    program = settings.get("program", {})
+    keys = ("in0_block_w", "per_core_m", "per_core_n")
+    parts = [program.get("kind"), *(f"{key}={program[key]}" for key in keys if key in program)]
+    return ", ".join(filter(None, [*parts, settings.get("fidelity")]))
+
+
+def _op_table(report: Report) -> Table:
+    ops = report.ops.values()
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("op", overflow="fold")
+    columns = {
+        "time": [duration(op.time_ns) for op in ops],
+        "measured": [duration(op.measured_ns) if op.measured_ns else "" for op in ops],
+        "DRAM": [size(op.dram_read_bytes + op.dram_write_bytes) for op in ops],
+        "NoC": [size(op.noc_bytes) for op in ops],
+        "rel. error": [_error(op.error) for op in ops],
+        "bottleneck": [op.bottleneck for op in ops],
+    }
+    shown = {title: cells for title, cells in columns.items() if any(cells)}
+    for title in shown:
+        table.add_column(title, justify="left" if title == "bottleneck" else "right", no_wrap=True)
+    for name, *cells in zip(report.ops, *shown.values(), strict=True):
+        table.add_row(Text(name), *cells)
+    return table
+
+
+def _details(report: Report) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold", overflow="fold", max_width=24)
+    table.add_column(overflow="fold")
+    for name, op in report.ops.items():
+        table.add_row(Text(name), Text("\n".join(filter(None, _op_lines(op)))))
+    return table
+
+
+def _op_lines(op: OpResult) -> Iterator[str]:
+    if op.inserted:
+        memory = op.settings["memory"]
+        yield f"inserted, to put it in {memory['buffer']}, {memory['layout']}, as {memory['pages']}"
+    yield describe_settings(op.settings)
+    yield op.bottleneck_detail
+    for name, table in op.tables.items():
+        yield _table_line(name, table)
+
+
+def _table_line(name: str, table: TableResult) -> str:
+    line = f"{name}: {table.ids:,} ids, {table.unique_ids:,} rows fetched"
+    line += f"; a partition peaks at {table.peak_ids_per_partition:,} ids"
+    line += f", {table.peak_unique_ids_per_partition:,} unique"
+    if table.minibatches > 1:
+        line += f"; {table.minibatches} minibatches"
+    return line + (f"; {table.passes} passes" if table.passes > 1 else "")
+
+
+def _error(error: NumericError | None) -> str:
+    if error is None:
+        return ""
+    if error.nonfinite_mismatches:
+        return "not finite"
+    return "n/a" if error.relative is None else f"{error.relative:.2g}"

@@ -1,0 +1,19 @@
+"""Quantities for people. Sizes are in powers of ten: a GB is 10^9 bytes."""
+
+
+def time_unit(time_ns: float) -> tuple[str, float]:
+    """The unit that suits a time, and its length in nanoseconds."""
+    units = (("s", 1e9), ("ms", 1e6), ("us", 1e3))
+    return next(((name, ns) for name, ns in units if time_ns >= ns), ("ns", 1))
+
+
+def duration(time_ns: float) -> str:
+    unit, ns = time_unit(time_ns)
+    return f"{time_ns / ns:.4g} {unit}"
+
+
+def size(size_bytes: float) -> str:
+    for unit, unit_bytes in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= unit_bytes * 0.9995:
+            return f"{size_bytes / unit_bytes:.3g} {unit}"
+    return f"{size_bytes:.0f} B"

@@ -1,0 +1,125 @@
+"""A workload's input tensors: from files, from the caller, written out, or generated."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from shardsim.config.errors import CapacityError, InputError, under
+from shardsim.simulation.workload import Workload
+from shardsim.tensors.dtypes import Array, Ints, check_range, convert, dtype_of, is_integer, storage
+from shardsim.tensors.files import read_array
+from shardsim.tensors.fills import Fill, Generated
+from shardsim.tensors.spec import TensorSpec
+from shardsim.tensors.values import Stored, TensorType, Values
+
+MAX_VALUES = 2**48
+MAX_IDS = 2**28
+
+
+class Input:
+    """Its type is known at once. Its values are made only when something needs them."""
+
+    def __init__(self, name: str, workload: Workload, given: ArrayLike | None) -> None:
+        self.name = name
+        self.spec: TensorSpec = workload.tensors[name]
+        self._workload = workload
+        self._given = given is not None
+        self._values: Values | None = None
+        with under("tensors", name):
+            self._array = self._read(given, workload.document.folder)
+            self.type = self._type()
+
+    def values(self) -> Values:
+        return self._made(None, whole=False)
+
+    def ids(self, limit: int | None) -> Ints:
+        if self.type.size > MAX_IDS:
+            problem = f"{self.type.size:,} ids are too many to simulate"
+            raise CapacityError(problem, f"use at most {MAX_IDS:,}")
+        if self._array is None and self.spec.dtype is None and self._values is None:
+            self.type = TensorType(self.type.shape, "i32")
+        array = self._made(limit, whole=True).dense()
+        if not is_integer(self.type.dtype):
+            array = array.astype(np.float64)
+            if not (np.isfinite(array) & (array == np.floor(array))).all():
+                raise InputError(
+                    f"'{self.name}' holds fractions, which cannot be ids", "use dtype: i32"
+                )
+        return array.astype(np.int64)
+
+    def described(self) -> dict[str, Any]:
+        """As a workload file would say it, with what was left out filled in."""
+        described = {"shape": list(self.type.shape), "dtype": self.type.dtype}
+        if self._array is None:
+            made = self.values()
+            assert isinstance(made, Generated)
+            return described | {"fill": made.fill.described()}
+        if self._given:
+            return described
+        return (
+            described
+            | self.spec.model_dump(include={"file", "key"}, exclude_none=True)
+            | ({} if self.spec.file else {"values": self._array.tolist()})
+        )
+
+    def _made(self, id_limit: int | None, *, whole: bool) -> Values:
+        if self._values is None:
+            with self._workload.document.locating(), under("tensors", self.name):
+                self._values = self._make(id_limit, whole)
+        return self._values
+
+    def _make(self, id_limit: int | None, whole: bool) -> Values:
+        type = self.type
+        if self._array is None:
+            with under("fill"):
+                fill = (self.spec.fill or Fill()).completed(type, id_limit)
+            return Generated(type, fill, f"{self._workload.seed}/{self.name}", whole=whole)
+        with under("dtype"):
+            if (
+                is_integer(type.dtype)
+                and self._array.dtype.itemsize != storage(type.dtype).itemsize
+            ):
+                check_range(self._array, type.dtype)
+            return Stored(convert(self._array, type.dtype).reshape(type.shape), type.dtype)
+
+    def _read(self, given: ArrayLike | None, folder: Path) -> Array | None:
+        spec = self.spec
+        if given is None and spec.file is not None:
+            return read_array(folder / Path(spec.file).expanduser(), spec.key, self.name)
+        if given is None and spec.values is None:
+            return None
+        try:
+            array = np.asarray(spec.values if given is None else given)
+            return array.astype(np.float64) if array.dtype.kind in "UO" else array
+        except (ValueError, TypeError):
+            fix = "give numbers in lists of equal length, such as [[1, 2], [3, 4]]"
+            raise InputError("these values do not form an array", fix, "values") from None
+
+    def _type(self) -> TensorType:
+        spec, array = self.spec, self._array
+        if array is None:
+            if spec.shape is None:
+                raise InputError("it has no shape and no data", "add shape: [32, 64], or a file")
+            is_zipf = spec.fill is not None and spec.fill.kind == "zipf"
+            type = TensorType(spec.shape, spec.dtype or ("i32" if is_zipf else "f32"))
+            if max(type.size, *type.shape, 0) > MAX_VALUES:
+                raise CapacityError(
+                    f"{type} is too large", f"use under {MAX_VALUES:,} values", "shape"
+                )
+            return type
+        own = dtype_of(array.dtype)
+        if not self._given and spec.file is None:  # typed numbers carry no width of their own
+            own = "i32" if is_integer(own) else "f32"
+        type = TensorType(array.shape if spec.shape is None else spec.shape, spec.dtype or own)
+        axes = [[size for size in shape if size != 1] for shape in (array.shape, type.shape)]
+        if axes[0] != axes[1] and (array.size != type.size or min(map(len, axes)) > 1):
+            problem = f"the data has shape {list(array.shape)}, not {list(type.shape)}"
+            raise InputError(problem, f"use {list(array.shape)}, or leave shape out", "shape")
+        return type
+
+
+def read_inputs(workload: Workload, given: Mapping[str, ArrayLike]) -> dict[str, Input]:
+    return {name: Input(name, workload, given.get(name)) for name in workload.tensors}

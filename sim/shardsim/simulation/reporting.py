@@ -1,0 +1,148 @@
+"""Puts a run's report together."""
+
+from collections import defaultdict
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from shardsim.config.numbers import ceil_div
+from shardsim.results.records import (
+    FORMAT_VERSION,
+    MemoryResult,
+    NumericError,
+    OpResult,
+    Report,
+    TensorResult,
+)
+from shardsim.simulation.agenda import Agenda, Task
+from shardsim.simulation.bottleneck import Evidence
+from shardsim.simulation.counters import Counters
+from shardsim.simulation.timing import Timing
+
+
+def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]) -> Report:
+    workload, counters = agenda.workload, Counters(timing.machine, timing.end_ps)
+    kernels = defaultdict(list)
+    for index, running in enumerate(timing.machine.kernels):
+        kernels[running.op].append(index)
+    return Report(
+        format_version=FORMAT_VERSION,
+        shardsim_version=version("shardsim"),
+        name=workload.name,
+        cycles=counters.cycles,
+        time_ns=counters.nanoseconds(counters.cycles),
+        notes=agenda.notes,
+        ops={
+            task.name: _op(task, position, timing, kernels[position], errors.get(task.name))
+            for position, task in enumerate(agenda.tasks)
+        },
+        memory=_memory(agenda, timing),
+        tensors={
+            tensor.name: TensorResult(
+                shape=list(tensor.type.shape),
+                dtype=tensor.type.dtype,
+                memory=tensor.layout.described(),
+                address=tensor.address,
+                bytes_per_holder=tensor.layout.bytes_per_holder,
+            )
+            for tensor in agenda.tensors
+        },
+        workload={
+            "name": workload.name,
+            "seed": workload.seed,
+            "params": workload.params,
+            "tensors": _resolved_inputs(agenda),
+            "ops": {task.name: task.settings for task in agenda.tasks if not task.inserted},
+        },
+        hardware=workload.hardware.model_dump(mode="json", exclude_none=True)
+        | {"floor_plan": agenda.floor.sites.model_dump(mode="json", exclude_none=True)},
+        cores=counters.cores(),
+        channels=counters.channels(),
+        links=counters.links(),
+        timeline=counters.timeline(),
+    )
+
+
+def _op(
+    task: Task, position: int, timing: Timing, kernels: list[int], error: NumericError | None
+) -> OpResult:
+    machine, span, facts = timing.machine, timing.spans[position], task.facts
+    traffic, cycle_ps = machine.fabric.state.ops[position], machine.hardware.cycle_ps
+    running = [machine.kernels[index] for index in kernels]
+    evidence = Evidence(
+        machine,
+        span,
+        running,
+        machine.recorder.kernel_totals[kernels],
+        facts.imbalance,
+        traffic.dram_read_bytes + traffic.dram_write_bytes,
+    )
+    bottleneck, detail = evidence.bottleneck()
+    start_cycle = ceil_div(span.start_ps, cycle_ps)
+    cycles = ceil_div(span.end_ps, cycle_ps) - start_cycle
+    return OpResult(
+        op=task.op.op,
+        start_cycle=start_cycle,
+        cycles=cycles,
+        time_ns=cycles * 1000 / machine.hardware.clock_mhz,
+        measured_ns=task.op.measured_ns,
+        bottleneck=bottleneck,
+        bottleneck_detail=detail,
+        dram_read_bytes=int(traffic.dram_read_bytes),
+        dram_write_bytes=int(traffic.dram_write_bytes),
+        noc_bytes=int(traffic.noc_bytes),
+        chip_link_bytes=int(traffic.chip_link_bytes),
+        flops=facts.flops,
+        cores_used=len({(each.kernel.chip, each.kernel.core) for each in running}),
+        l1_buffer_bytes=facts.l1_buffer_bytes,
+        utilization=evidence.utilization(),
+        error=error,
+        tables=facts.tables,
+        inserted=task.inserted,
+        settings=task.settings,
+    )
+
+
+def _resolved_inputs(agenda: Agenda) -> dict[str, Any]:
+    resolved = {name: each.described() for name, each in agenda.inputs.items()}
+    for tensor in agenda.placed_inputs:
+        if tensor.name in resolved:
+            resolved[tensor.name].setdefault("memory", tensor.layout.described())
+    return resolved
+
+
+def _memory(agenda: Agenda, timing: Timing) -> MemoryResult:
+    """A tensor lives from its first user's start, or from time 0, to its last user's end."""
+    hardware, floor, spans = agenda.workload.hardware, agenda.floor, timing.spans
+    changes: list[tuple[int, int, tuple[int, ...]]] = []  # time, bytes, and in which memories
+
+    def hold(start_ps: int, end_ps: int, size_bytes: int, holders: tuple[int, ...]) -> None:
+        changes.extend(
+            [(start_ps, size_bytes, holders), (max(end_ps, start_ps + 1), -size_bytes, holders)]
+        )
+
+    for tensor in agenda.tensors:
+        users = [spans[user] for user in agenda.users_of(tensor)]
+        start_ps = 0 if tensor in agenda.placed_inputs else users[0].start_ps
+        end_ps = max((user.end_ps for user in users), default=0)
+        hold(start_ps, end_ps, tensor.layout.bytes_per_holder, tensor.layout.holders)
+    for position, task in enumerate(agenda.tasks):
+        hold(
+            spans[position].start_ps,
+            spans[position].end_ps,
+            task.facts.l1_buffer_bytes,
+            task.facts.buffer_cores or task.facts.cores,
+        )
+
+    used, peak_l1, peak_dram = np.zeros(floor.memories_per_chip, np.int64), 0, 0
+    for _, size_bytes, holders in sorted(changes):
+        used[list(holders)] += size_bytes
+        peak_dram = max(peak_dram, int(used[: floor.dense_cores.start].sum()))
+        peak_l1 = max(peak_l1, int(used[floor.dense_cores].max()))
+    return MemoryResult(
+        peak_l1_bytes=peak_l1,
+        l1_bytes=hardware.dense_cores.l1_bytes - hardware.dense_cores.l1_reserved_bytes,
+        peak_dram_bytes=peak_dram,
+        dram_bytes=hardware.dram.channels * hardware.dram.channel_bytes,
+    )

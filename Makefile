@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: demo test lint bench
 
 demo: $(INSTALLED)
-	$(BIN)/shardsim run csr_lookup
+	$(BIN)/shardsim run dlrm
 	$(BIN)/shardsim run llama_decode_matmul
 
 test: $(INSTALLED)

@@ -25,6 +25,7 @@ dense_cores:
   product_cycles: 2.5             # fitted: the matrix unit's set-up for each pair of tiles
   subblock_cycles: 50             # fitted: handing dest from the matrix unit to the packer
   step_cycles: 50                 # fitted: waiting on and releasing the input buffers
+  tilize_cycles: 100              # fitted: turning 32 rows into one tile
   vector_lanes: 32                # derived: as Wormhole
   activation_cycles:
     relu: 0                       # derived: TTNN; the packer clamps
@@ -112,3 +113,7 @@ limits:
   empty_matmuls: false            # published: TTNN
   dram_sharded_rows: 32           # published: TTNN
   workers_per_channel: 3          # published: TTNN
+  embedding_dtypes: [bf16]        # published: TTNN
+  embedding_gradient_dtypes: [bf16, bfp8]   # published: TTNN
+  ragged_embeddings: false        # published: TTNN
+  embedding_gradient_casts: false # published: TTNN

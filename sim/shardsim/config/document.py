@@ -15,6 +15,11 @@ class Document:
     data: dict[str, Any]
     places: dict[Key, str] = field(default_factory=dict)  # "file:line" by key
     folder: Path = field(default_factory=Path.cwd)  # what relative paths inside start from
+    inherited: dict[Key, Path] = field(default_factory=dict)  # the same, for keys of other files
+
+    def folder_of(self, key: Key) -> Path:
+        """What a relative path at `key` starts from: the folder of the file that wrote it."""
+        return self.inherited.get(key, self.folder)
 
     def place_of(self, key: Key) -> str:
         """Where `key` was written or, if it was left out, its nearest parent."""
@@ -33,22 +38,33 @@ class Document:
 
     def section(self, name: str) -> Self:
         places = {key[1:]: place for key, place in self.places.items() if key[:1] == (name,)}
-        return type(self)(self.data[name], places, self.folder)
+        return type(self)(self.data[name], places, self.folder_of((name,)))
 
     def over(self, base: "Document") -> Self:
         """This document laid over `base`: mappings merge, and anything else replaces."""
-        return type(self)(_merged(base.data, self.data), base.places | self.places, self.folder)
+        own = set(_keys(self.data))
+        inherited = {key: base.folder_of(key) for key in _keys(base.data) if key not in own}
+        data = _merged(base.data, self.data)
+        return type(self)(data, base.places | self.places, self.folder, inherited)
 
     def overridden(self, overrides: Mapping[str, Any]) -> Self:
         """A copy with each dotted key set, whether or not the document had it."""
-        data, places = _unshared(self.data), dict(self.places)
+        data, places, inherited = _unshared(self.data), dict(self.places), dict(self.inherited)
         for dotted, value in overrides.items():
             key = _set(data, dotted, copy.deepcopy(value))
             places = {known: at for known, at in places.items() if known[: len(key)] != key}
+            inherited = {known: at for known, at in inherited.items() if known[: len(key)] != key}
             places[key] = f"override {dotted}"
             for length in range(1, len(key)):
                 places.setdefault(key[:length], places[key])
-        return type(self)(data, places, self.folder)
+        return type(self)(data, places, self.folder, inherited)
+
+
+def _keys(data: Mapping[str, Any]) -> Iterator[Key]:
+    for name, value in data.items():
+        yield (name,)
+        if isinstance(value, Mapping):
+            yield from ((name, *key) for key in _keys(value))
 
 
 def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,18 @@
-"""Finds the presets and example workloads that come with the package."""
+"""Finds files by path or by the name of one that ships with the package, and follows `extends`."""
 
 import os
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Literal
 
-from shardsim.config.errors import InputError, suggest
+from shardsim.config.document import Document
+from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.reading import read_document
 
 Collection = Literal["hw_configs", "workloads"]
 
+_MAX_EXTENDS = 16
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -30,4 +35,27 @@ def find(name: str | os.PathLike[str], collection: Collection, folder: Path | No
     raise InputError(
         f"no file or {what} is called '{name}'",
         f"check the path, or name a {what}: {suggest(path.stem, known)}",
+    )
+
+
+def read_named(
+    name: str | os.PathLike[str], collection: Collection, folder: Path | None = None
+) -> Document:
+    """The document that `name` means, called after its file unless it says otherwise."""
+    path = find(name, collection, folder)
+    document = read_document(path)
+    return replace(document, data={"name": path.stem} | document.data)
+
+
+def with_bases(document: Document, collection: Collection) -> Document:
+    """The document laid over the chain of files that it extends."""
+    chain = [document]
+    while (base := chain[-1].data.get("extends")) is not None:
+        with chain[-1].locating(), under("extends"):
+            if len(chain) > _MAX_EXTENDS:
+                raise InputError("the files extend each other in a circle", "remove one `extends`")
+            chain.append(read_named(str(base), collection, chain[-1].folder))
+    merged = reduce(lambda below, above: above.over(below), reversed(chain))
+    return replace(
+        merged, data={key: value for key, value in merged.data.items() if key != "extends"}
     )

@@ -15,6 +15,7 @@ class Launch:
     machine: Machine
     op: int
     processes: list[simpy.Process] = field(default_factory=list)
+    cache_hits: int = 0
     # For the progress bar, in whatever unit of work suits the op.
     work_planned: int = 0
     work_done: int = 0

@@ -2,20 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from shardsim.config.document import Document
-from shardsim.config.errors import InputError, under
-from shardsim.config.reading import read_document
-from shardsim.config.shipped import find
+from shardsim.config.shipped import read_named, with_bases
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.spec import Hardware
 
 HardwareSource = str | os.PathLike[str] | Mapping[str, Any] | Hardware
-
-_MAX_EXTENDS = 16
 
 
 def load_hardware(
@@ -33,31 +28,12 @@ def hardware_document(source: HardwareSource, folder: Path | None = None) -> Doc
         return Document(source.model_dump(exclude_none=True))
     if isinstance(source, Mapping):
         return Document(dict(source))
-    path = find(source, "hw_configs", folder)
-    document = read_document(path)
-    return replace(document, data={"name": path.stem} | document.data)
+    return read_named(source, "hw_configs", folder)
 
 
 def parse_hardware(document: Document, overrides: Mapping[str, Any]) -> Hardware:
-    document = _with_bases(document).overridden(overrides)
+    document = with_bases(document, "hw_configs").overridden(overrides)
     with document.locating():
         hardware = Hardware.parse(document.data)
         FloorPlan.of(hardware)
     return hardware
-
-
-def _with_bases(document: Document) -> Document:
-    for _ in range(_MAX_EXTENDS):
-        data = dict(document.data)
-        base_name = data.pop("extends", None)
-        if base_name is None:
-            return replace(document, data=data)
-        with document.locating(), under("extends"):
-            base = hardware_document(str(base_name), document.folder)
-        document = replace(replace(document, data=data).over(base), folder=base.folder)
-    raise InputError(
-        "the files extend each other in a circle",
-        "extend a preset, such as reference",
-        "extends",
-        document.place_of(("extends",)),
-    )

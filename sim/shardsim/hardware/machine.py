@@ -7,6 +7,7 @@ from functools import partial
 import simpy
 
 from shardsim.config.errors import SimulationError
+from shardsim.hardware.cache import RowCache
 from shardsim.hardware.fabric import Clock, Fabric, Sender
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.kernel import Kernel, Steps
@@ -41,6 +42,10 @@ class Machine:
         self.cores = range(floor.dense_cores.start, floor.sparse_cores.stop)
         self.recorder = Recorder(self.hardware.chips * len(self.cores))
         self.kernels: list[Running] = []
+        sparse = self.hardware.sparse_cores
+        self.caches = [
+            RowCache(sparse.cache_bytes) for _ in range(self.hardware.chips * sparse.count)
+        ]
 
     def core_name(self, chip: int, core: int) -> str:
         return self._on_chip(chip, self.floor.name(core))

@@ -87,6 +87,13 @@ class SparseCore:
         kernel.network = DRAM_NETWORK
         yield kernel.wait(kernel.read(pages, self.spec.requests_in_flight), "dram")
 
+    def read_rows(self, table: str, pages: Requests, kernel: Kernel) -> Steps:
+        """As `read`, through the hot-row cache. A hit costs only its issue."""
+        misses = self.launch.machine.caches[self.index].misses(table, pages)
+        self.launch.cache_hits += len(pages) - len(misses)
+        yield kernel.work((len(pages) - len(misses)) * self.spec.issue_cycles, "issue")
+        yield from self.read(misses, kernel)
+
     def write(self, pages: Requests, kernel: Kernel) -> Steps:
         kernel.network = DRAM_NETWORK
         yield kernel.wait(kernel.write(pages, self.spec.requests_in_flight), "dram")
@@ -103,8 +110,53 @@ class SparseCore:
         kernel.network = EXCHANGE_NETWORK
         return kernel.write(pages, landed=lambda _: landed())
 
+    def multicast(
+        self,
+        kernel: Kernel,
+        cores: list["SparseCore"],
+        size_bytes: int,
+        landed: Callable[["SparseCore"], None],
+    ) -> Steps:
+        """Returns once a message has reached those other cores of this chip."""
+        by_number = {each.core: each for each in cores}
+        receivers = tuple(by_number)
+        kernel.network = EXCHANGE_NETWORK
+        kernel.multicast(
+            [size_bytes],
+            receivers,
+            linked=True,
+            listeners=receivers,
+            landed=lambda core: landed(by_number[core]),
+        )
+        yield from kernel.barrier()
+
     def _cut(self, pages: Requests) -> list[Requests]:
         return np.array_split(pages, min(self.spec.subcores, len(pages))) if len(pages) else []
+
+
+def sparse_cores(launch: Launch) -> list[SparseCore]:
+    """Those of every chip."""
+    count = len(launch.chips) * launch.machine.hardware.sparse_cores.count
+    return [SparseCore(launch, index) for index in range(count)]
+
+
+def run_sequences(
+    cores: list[SparseCore], sequences: list[Callable[[SparseCore, Kernel], Steps]]
+) -> None:
+    """Each sequencer runs these in turn. Subcores serve until the last sequencer is done."""
+    unfinished = len(cores)
+
+    def sequence(core: SparseCore, kernel: Kernel) -> Steps:
+        nonlocal unfinished
+        for each in sequences:
+            yield from each(core, kernel)
+        yield from kernel.barrier()
+        unfinished -= 1
+        for other in cores if not unfinished else ():
+            other.stop()
+
+    for core in cores:
+        core.start(partial(sequence, core))
 
 
 def then(job: Program, after: Callable[[], None], kernel: Kernel) -> Steps:

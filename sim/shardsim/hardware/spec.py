@@ -79,6 +79,7 @@ class DenseCores(Settings):
     product_cycles: Cycles = 0
     subblock_cycles: Cycles = 8
     step_cycles: Cycles = 16
+    tilize_cycles: Cycles = 16
     vector_lanes: Count = 32
     activation_cycles: ActivationCycles = ActivationCycles()
     start_cycles: Cycles = 100
@@ -112,6 +113,8 @@ class SparseCores(Settings):
     dedup_cycles: Cycles = 2
     entry_cycles: Cycles = 2
     start_cycles: Cycles = 200
+    multicast_rows: bool = False
+    cache_bytes: BytesOrZero = 0
 
 
 class Dram(Settings):
@@ -196,6 +199,10 @@ class Limits(Settings):
     empty_matmuls: bool = True
     dram_sharded_rows: Count | None = None
     workers_per_channel: Count | None = None
+    embedding_dtypes: tuple[DType, ...] = ALL_DTYPES
+    embedding_gradient_dtypes: tuple[DType, ...] = ALL_DTYPES
+    ragged_embeddings: bool = True
+    embedding_gradient_casts: bool = True
 
 
 class Hardware(Settings):

@@ -1,4 +1,4 @@
-"""The simplest program for a dense core: read a chunk, work on it, write it, all overlapped."""
+"""The simplest program for a core or subcore: read a chunk, work on it and write it, overlapped."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -23,11 +23,15 @@ class Stream:
         self._launch, self._chunks = launch, chunks
         self._inputs, self._outputs = launch.ring_buffer(slots), launch.ring_buffer(slots)
 
-    def start(self, chip: int, core: int, issue_cycles: float) -> None:
+    def start(self, chip: int, core: int, issue_cycles: float, subcore: int | None = None) -> None:
+        roles, share = ["reader", "compute", "writer"], 1.0
+        if subcore is not None:
+            roles = [f"subcore[{subcore}].{unit}" for unit in ("fetch", "vector", "flush")]
+            share = 1 / self._launch.machine.hardware.sparse_cores.subcores
         start = partial(self._launch.start, chip, core, issue_cycles=issue_cycles)
-        start("reader", self._read, network=0)
-        start("compute", self._compute, share=1)
-        start("writer", self._write, network=1)
+        start(roles[0], self._read, network=0)
+        start(roles[1], self._compute, share=share)
+        start(roles[2], self._write, network=1)
         self._launch.work_planned += len(self._chunks)
 
     def _read(self, kernel: Kernel) -> Steps:

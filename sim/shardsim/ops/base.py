@@ -5,14 +5,14 @@ alone gives both the time, through its kernels, and the values.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from shardsim.config.errors import Key
-from shardsim.config.model import Settings
+from shardsim.config.model import Settings, one_of
 from shardsim.config.numbers import Nanoseconds, evaluate
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.spec import Hardware
@@ -20,6 +20,7 @@ from shardsim.results.records import TableResult
 from shardsim.tensors.dtypes import Array, DType, Ints
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
+from shardsim.tensors.spec import TensorSpec
 from shardsim.tensors.tensor import Tensor
 from shardsim.tensors.values import TensorType, Values
 
@@ -47,6 +48,8 @@ Operand = Annotated[str, BeforeValidator(_name), Field(description="a tensor's n
 Text = Annotated[str, BeforeValidator(_name)]
 Operands = Annotated[tuple[Operand, ...], BeforeValidator(_listed)]
 Scalar = Annotated[int | float | str, BeforeValidator(_number_or_name)]
+EngineName = Literal["dense", "sparse"]
+Engine = Annotated[EngineName, one_of(EngineName)]
 Tensors = Mapping[str, Values]
 
 TILES = Memory(pages="tiles")
@@ -75,8 +78,13 @@ class Site(Protocol):
     def known(self, name: str) -> Array:
         """An input's values, for those that time depends on."""
 
-    def ids(self, name: str, limit: int | None) -> Ints:
-        """Likewise, as whole numbers. Generated ones stay below `limit` unless told otherwise."""
+    def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
+        """Likewise, as whole numbers. `limit` and `sorted` complete a fill that leaves them out."""
+
+    def batches(self, name: str) -> list[str]:
+        """The files that an input's pattern matches. The first is the one that is simulated."""
+
+    def plan_of(self, op: str) -> "Plan": ...
 
     def operand(
         self,
@@ -90,6 +98,9 @@ class Site(Protocol):
 
         An input that the user placed is refused if it does not pass; any other is resharded.
         """
+
+    def reread(self, tensors: list[Tensor]) -> None:
+        """Keeps an earlier op's own buffers in DRAM alive for this one."""
 
     def output(
         self, type: TensorType, memory: Memory, *, split_axis: int | None = None, suffix: str = ""
@@ -169,6 +180,14 @@ class Op(Settings, ABC):
     def outputs(self, name: str) -> list[str]:
         return []
 
+    def linked(self, ops: Mapping[str, "Op"], inputs: Collection[str]) -> Self:
+        """The op, once it has looked up any other op that it refers to."""
+        return self
+
+    def state(self) -> dict[str, TensorSpec]:
+        """Inputs that the op brings with it, unless the workload declares them."""
+        return {}
+
     @abstractmethod
     def plan(self, site: Site) -> Plan:
         """Raises `InputError`, with a key inside the op, if the op cannot run as written."""
@@ -182,12 +201,3 @@ class TensorOp(Op):
 
     def outputs(self, name: str) -> list[str]:
         return [name]
-
-
-def split_work(floor: FloorPlan, units: int) -> dict[int, range]:
-    """TT-NN's split: runs of units to dense cores, column by column, the longer runs first."""
-    columns, rows = floor.hardware.dense_cores.grid
-    cores = [floor.core_at(x, y) for x in range(columns) for y in range(rows)][: max(units, 1)]
-    each, extra = divmod(units, len(cores))
-    starts = [rank * each + min(rank, extra) for rank in range(len(cores) + 1)]
-    return dict(zip(cores, map(range, starts, starts[1:]), strict=True))

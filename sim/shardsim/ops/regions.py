@@ -1,7 +1,7 @@
 """The plan of any op whose output can be made rectangle by rectangle on dense cores."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import TYPE_CHECKING
@@ -12,7 +12,8 @@ from shardsim.config.errors import CapacityError
 from shardsim.config.numbers import ceil_div, round_up
 from shardsim.hardware import dense
 from shardsim.hardware.dense import Stages
-from shardsim.ops.base import Expected, Facts, Plan, Site, Tensors, split_work
+from shardsim.ops.base import Expected, Facts, Plan, Site, Tensors
+from shardsim.ops.common import split_work
 from shardsim.tensors.dtypes import TILE, Array, Ints, convert, tile_bytes
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.tensor import Tensor, requests
@@ -46,10 +47,7 @@ class RegionPlan(Plan):
         self.hardware = site.hardware
         cores = out.layout.holders if out.layout.in_l1_shards else site.floor.dense_cores
         slot_bytes = _SLOTS * (self.input_tile_bytes + tile_bytes(out.type.dtype))
-        room_bytes = site.l1_room_bytes(cores)
-        if room_bytes < slot_bytes:
-            problem = f"buffers need {slot_bytes:,} B of L1, and {room_bytes:,} B are available"
-            raise CapacityError(problem, "keep fewer or smaller tensors in L1")
+        room_bytes = buffer_room(site, cores, slot_bytes)
         tiles = np.prod([ceil_div(size, TILE) for size in out.layout.padded_shape])
         per_chunk = min(
             ceil_div(int(tiles), len(cores) * _CHUNKS_PER_CORE), room_bytes // slot_bytes
@@ -58,7 +56,7 @@ class RegionPlan(Plan):
         if out.layout.in_l1_shards:
             self.work = {
                 core: _cut(shard, per_chunk)
-                for core, shard in zip(cores, _shards(out.layout), strict=True)
+                for core, shard in zip(cores, shard_rectangles(out.layout), strict=True)
             }
         else:
             rectangles = _cut(
@@ -127,21 +125,35 @@ class RegionPlan(Plan):
     def _cycles(self, tiles: int) -> float:
         core = self.hardware.dense_cores
         unpack = tiles * self.input_tile_bytes / core.unpack_bytes_per_cycle
-        stages = Stages(unpack, tiles * self.cycles_per_tile)
+        converts = any(each.layout.tiled != self.out.layout.tiled for each in self.inputs)
+        stages = Stages(unpack, tiles * (self.cycles_per_tile + converts * core.tilize_cycles))
         return core.step_cycles + (stages + dense.pack(core, tiles, self.out.type.dtype)).cycles
 
     def _regions(self, chip: int, core: int) -> Iterator[tuple[Ints, range]]:
-        """A core's rectangles, without padding, as rows and columns of the whole output."""
-        layout = self.out.layout
-        height = max((1, 1, *layout.type.shape)[-2], 1)
-        stored_height = round_up(height, TILE) if layout.tiled else height
-        for stored_rows, columns in self.work[core] if layout.type.size else ():
-            matrix, row = np.divmod(np.array(stored_rows), stored_height)
-            rows = (matrix * height + row)[(row < height) & (matrix * height < layout.type.rows)]
-            columns = range(columns.start, min(columns.stop, layout.type.columns))
-            rows, columns = self.out.in_whole(chip, rows, columns)
-            if len(rows) and columns:
-                yield rows, columns
+        return regions(self.out, chip, self.work[core])
+
+
+def regions(tensor: Tensor, chip: int, rectangles: list[Rectangle]) -> Iterator[tuple[Ints, range]]:
+    """Rectangles of a chip's part, without padding, as rows and columns of the whole tensor."""
+    layout = tensor.layout
+    height = max((1, 1, *layout.type.shape)[-2], 1)
+    stored_height = round_up(height, TILE) if layout.tiled else height
+    for stored_rows, columns in rectangles if layout.type.size else ():
+        matrix, row = np.divmod(np.array(stored_rows), stored_height)
+        rows = (matrix * height + row)[(row < height) & (matrix * height < layout.type.rows)]
+        columns = range(columns.start, min(columns.stop, layout.type.columns))
+        rows, columns = tensor.in_whole(chip, rows, columns)
+        if len(rows) and columns:
+            yield rows, columns
+
+
+def buffer_room(site: Site, cores: Iterable[int], needed_bytes: int) -> int:
+    """The L1 that those cores have free, or a refusal if that is less than is needed."""
+    room_bytes = site.l1_room_bytes(cores)
+    if room_bytes < needed_bytes:
+        problem = f"buffers need {needed_bytes:,} B of L1, and {room_bytes:,} B are available"
+        raise CapacityError(problem, "use narrower rows, or keep fewer tensors in L1")
+    return room_bytes
 
 
 def batch_axis(type: TensorType) -> int | None:
@@ -149,8 +161,8 @@ def batch_axis(type: TensorType) -> int | None:
     return next((axis for axis, size in enumerate(type.shape[:-1]) if size > 1), None)
 
 
-def _shards(layout: Layout) -> list[Rectangle]:
-    rows, columns = map(_runs, map(range, layout.padded_shape), layout.shard_shape)
+def shard_rectangles(layout: Layout) -> list[Rectangle]:
+    rows, columns = map(runs, map(range, layout.padded_shape), layout.shard_shape)
     return list(product(rows, columns))
 
 
@@ -158,8 +170,8 @@ def _cut(rectangle: Rectangle, tiles: int) -> list[Rectangle]:
     """Into rectangles of at most that many tiles, as wide as can be."""
     rows, columns = rectangle
     across = min(ceil_div(len(columns), TILE), tiles)
-    return list(product(_runs(rows, tiles // across * TILE), _runs(columns, across * TILE)))
+    return list(product(runs(rows, tiles // across * TILE), runs(columns, across * TILE)))
 
 
-def _runs(whole: range, length: int) -> list[range]:
+def runs(whole: range, length: int) -> list[range]:
     return [whole[start : start + length] for start in range(0, len(whole), length)]

@@ -7,13 +7,22 @@ from shardsim.config.numbers import Params
 from shardsim.ops.base import Op
 from shardsim.ops.concat import Concat, Reshard
 from shardsim.ops.elementwise import Elementwise
+from shardsim.ops.embedding.ops import Embedding, EmbeddingBackward
 from shardsim.ops.matmul.op import Matmul
+from shardsim.ops.segment.op import REDUCTIONS, Segment
+from shardsim.ops.sparse.bag import EmbeddingBag
 from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
+from shardsim.ops.sparse.update import EmbeddingUpdate
 from shardsim.ops.transfer import Transfer
 
 OPS: dict[str, type[Op]] = {
     "matmul": Matmul,
     "sparse_dense_matmul_csr": SparseDenseMatmulCsr,
+    "embedding_bag": EmbeddingBag,
+    "embedding": Embedding,
+    "embedding_backward": EmbeddingBackward,
+    "embedding_update": EmbeddingUpdate,
+    **{f"segment_{reduction}": Segment for reduction in REDUCTIONS},
     "elementwise": Elementwise,
     "concat": Concat,
     "reshard": Reshard,

@@ -70,17 +70,25 @@ def _op_lines(op: OpResult) -> Iterator[str]:
         yield f"inserted, to put it in {memory['buffer']}, {memory['layout']}, as {memory['pages']}"
     yield describe_settings(op.settings)
     yield op.bottleneck_detail
-    for name, table in op.tables.items():
-        yield _table_line(name, table)
+    for stack in dict.fromkeys(tuple(table.stack) for table in op.tables.values()):
+        yield from _stack_lines(stack, [op.tables[name] for name in stack])
 
 
-def _table_line(name: str, table: TableResult) -> str:
-    line = f"{name}: {table.ids:,} ids, {table.unique_ids:,} rows fetched"
-    line += f"; a partition peaks at {table.peak_ids_per_partition:,} ids"
-    line += f", {table.peak_unique_ids_per_partition:,} unique"
-    if table.minibatches > 1:
-        line += f"; {table.minibatches} minibatches"
-    return line + (f"; {table.passes} passes" if table.passes > 1 else "")
+def _stack_lines(names: tuple[str, ...], tables: list[TableResult]) -> Iterator[str]:
+    first = tables[0]
+    title = ", ".join(names) if len(names) <= 3 else f"{len(names)} stacked tables"
+    ids, unique = sum(t.ids for t in tables), sum(t.unique_ids for t in tables)
+    counts = {"minibatches": first.minibatches, "passes": first.passes}
+    parts = [f"{title}: {ids:,} ids", f"{unique:,} after dedup"]
+    parts += [f"{count} {what}" for what, count in counts.items() if count > 1]
+    if dropped := sum(table.dropped_ids for table in tables):
+        parts.append(f"{dropped:,} dropped")
+    yield ", ".join(parts)
+    yield (
+        "limits that fit" + f" all {first.batches} batches" * (first.batches > 1) + ": "
+        f"{first.fitting_max_ids_per_partition} ids and "
+        f"{first.fitting_max_unique_ids_per_partition} unique ids per partition"
+    )
 
 
 def _error(error: NumericError | None) -> str:

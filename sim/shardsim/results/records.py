@@ -34,14 +34,21 @@ class TableResult(Record):
     ids: int
     unique_ids: int
     dedup_ratio: float
-    peak_ids_per_partition: int
-    peak_unique_ids_per_partition: int
-    minibatches: int
-    passes: int
-    scratchpad_bytes: int
+    dropped_ids: int
     imbalance: float
     ids_by_core: list[int]
     rows_by_core: list[int]
+    batches: int
+    peak_ids_per_partition: int
+    peak_unique_ids_per_partition: int
+    stack: list[str]
+    max_ids_per_partition: int
+    max_unique_ids_per_partition: int
+    fitting_max_ids_per_partition: int
+    fitting_max_unique_ids_per_partition: int
+    minibatches: int
+    passes: int
+    scratchpad_bytes: int
 
 
 class OpResult(Record):
@@ -56,6 +63,7 @@ class OpResult(Record):
     dram_write_bytes: int
     noc_bytes: int
     chip_link_bytes: int
+    cache_hits: int
     flops: int
     cores_used: int
     l1_buffer_bytes: int

@@ -43,6 +43,9 @@ class Task:
                 settings["memory"] = out.layout.described()
         return settings | self.facts.chosen
 
+    def uses(self, cores: range) -> bool:
+        return any(core in cores for core in self.facts.cores)
+
     @property
     def cores(self) -> set[int]:
         """With those whose L1 it uses, so that no later task reuses that L1 too soon."""
@@ -71,6 +74,10 @@ class Agenda:
     @property
     def notes(self) -> list[str]:
         notes = [*self.workload.hardware.notes, self.floor.note]
+        if self.workload.hardware.chips > 1 and any(
+            task.uses(self.floor.dense_cores) for task in self.tasks
+        ):
+            notes.append("Dense ops run data-parallel; their gradient all-reduce is not modelled.")
         notes += [note for task in self.tasks for note in task.facts.notes]
         return [note for note in dict.fromkeys(notes) if note]
 

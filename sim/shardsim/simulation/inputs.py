@@ -1,16 +1,15 @@
 """A workload's input tensors: from files, from the caller, written out, or generated."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardsim.config.errors import CapacityError, InputError, under
+from shardsim.config.errors import CapacityError, InputError, suggest, under
 from shardsim.simulation.workload import Workload
 from shardsim.tensors.dtypes import Array, Ints, check_range, convert, dtype_of, is_integer, storage
-from shardsim.tensors.files import read_array
+from shardsim.tensors.files import matching_files, read_array
 from shardsim.tensors.fills import Fill, Generated
 from shardsim.tensors.spec import TensorSpec
 from shardsim.tensors.values import Stored, TensorType, Values
@@ -22,25 +21,43 @@ MAX_IDS = 2**28
 class Input:
     """Its type is known at once. Its values are made only when something needs them."""
 
-    def __init__(self, name: str, workload: Workload, given: ArrayLike | None) -> None:
-        self.name = name
-        self.spec: TensorSpec = workload.tensors[name]
+    def __init__(
+        self, name: str, spec: TensorSpec, workload: Workload, given: ArrayLike | None = None
+    ) -> None:
+        self.name, self.spec = name, spec
         self._workload = workload
         self._given = given is not None
         self._values: Values | None = None
-        with under("tensors", name):
-            self._array = self._read(given, workload.document.folder)
+        with workload.document.locating(), under("tensors", name):
+            folder = workload.document.folder_of(("tensors", name, "file"))
+            from_file = spec.file is not None and given is None
+            self.files = matching_files(str(spec.file), folder) if from_file else []
+            self._array = self._read(given)
             self.type = self._type()
+
+    def batch(self, index: int) -> "Input":
+        """As read from another of the files that its pattern matches."""
+        if index == 0 or len(self.files) < 2:
+            return self
+        spec = self.spec.model_copy(update={"file": str(self.files[index])})
+        return Input(self.name, spec, self._workload)
 
     def values(self) -> Values:
         return self._made(None, whole=False)
 
-    def ids(self, limit: int | None) -> Ints:
+    def ids(self, limit: int | None, sorted: bool) -> Ints:
         if self.type.size > MAX_IDS:
             problem = f"{self.type.size:,} ids are too many to simulate"
             raise CapacityError(problem, f"use at most {MAX_IDS:,}")
-        if self._array is None and self.spec.dtype is None and self._values is None:
-            self.type = TensorType(self.type.shape, "i32")
+        if self._values is None:  # what was left out can still be made to suit ids
+            unsupported = (
+                is_integer(self.type.dtype)
+                and self.type.dtype not in self._workload.hardware.dtypes
+            )
+            if self.spec.dtype is None and (self._array is None or unsupported):
+                self.type = TensorType(self.type.shape, "i32")
+            if self._array is None and self.spec.fill is None:
+                self.spec = self.spec.model_copy(update={"fill": Fill(sorted=sorted)})
         array = self._made(limit, whole=True).dense()
         if not is_integer(self.type.dtype):
             array = array.astype(np.float64)
@@ -85,10 +102,10 @@ class Input:
                 check_range(self._array, type.dtype)
             return Stored(convert(self._array, type.dtype).reshape(type.shape), type.dtype)
 
-    def _read(self, given: ArrayLike | None, folder: Path) -> Array | None:
+    def _read(self, given: ArrayLike | None) -> Array | None:
         spec = self.spec
-        if given is None and spec.file is not None:
-            return read_array(folder / Path(spec.file).expanduser(), spec.key, self.name)
+        if self.files:
+            return read_array(self.files[0], spec.key, self.name)
         if given is None and spec.values is None:
             return None
         try:
@@ -122,4 +139,15 @@ class Input:
 
 
 def read_inputs(workload: Workload, given: Mapping[str, ArrayLike]) -> dict[str, Input]:
-    return {name: Input(name, workload, given.get(name)) for name in workload.tensors}
+    inputs: dict[str, Input] = {}
+    for name, spec in sorted(workload.tensors.items(), key=lambda item: item[1].like is not None):
+        if spec.like is not None:
+            if spec.like not in inputs:
+                problem = f"there is no tensor called '{spec.like}' to be like"
+                raise InputError(problem, suggest(spec.like, inputs), ("tensors", name, "like"))
+            model = inputs[spec.like].type
+            spec = spec.model_copy(
+                update={"shape": model.shape, "dtype": spec.dtype or model.dtype}
+            )
+        inputs[name] = Input(name, spec, workload, given.get(name))
+    return inputs

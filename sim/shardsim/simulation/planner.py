@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from shardsim.config.errors import InputError, under
 from shardsim.config.numbers import ceil_div
 from shardsim.hardware.floorplan import FloorPlan
+from shardsim.ops.base import Plan
 from shardsim.ops.concat import CopyPlan, Reshard
 from shardsim.simulation.agenda import Agenda, Task
 from shardsim.simulation.allocation import L1, allocate_dram
@@ -93,8 +94,14 @@ class _Planner:
     def known(self, name: str) -> Array:
         return self._untouched_input(name).values().dense()
 
-    def ids(self, name: str, limit: int | None) -> Ints:
-        return self._untouched_input(name).ids(limit)
+    def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
+        return self._untouched_input(name).batch(batch).ids(limit, sorted)
+
+    def batches(self, name: str) -> list[str]:
+        return [str(path) for path in self._untouched_input(name).files]
+
+    def plan_of(self, op: str) -> Plan:
+        return next(task.plan for task in self._agenda.tasks if task.name == op)
 
     def operand(
         self,
@@ -118,6 +125,9 @@ class _Planner:
         suitable = (copy for copy in copies if _suits(copy.layout, prefer, check))
         self._reads.append(next(suitable, None) or self._reshard(name, prefer, split_axis))
         return self._reads[-1]
+
+    def reread(self, tensors: list[Tensor]) -> None:
+        self._reads += tensors
 
     def output(
         self, type: TensorType, memory: Memory, *, split_axis: int | None = None, suffix: str = ""

@@ -93,6 +93,7 @@ def _op(
         dram_write_bytes=int(traffic.dram_write_bytes),
         noc_bytes=int(traffic.noc_bytes),
         chip_link_bytes=int(traffic.chip_link_bytes),
+        cache_hits=span.cache_hits,
         flops=facts.flops,
         cores_used=len({(each.kernel.chip, each.kernel.core) for each in running}),
         l1_buffer_bytes=facts.l1_buffer_bytes,

@@ -1,7 +1,6 @@
 """From a workload to a result."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -13,8 +12,10 @@ from shardsim.simulation.agenda import Agenda, Progress
 from shardsim.simulation.evaluation import Evaluation, evaluate
 from shardsim.simulation.planner import plan_workload
 from shardsim.simulation.workload import WorkloadSource, resolve
-from shardsim.tensors.dtypes import Array, exported
-from shardsim.tensors.values import Values
+from shardsim.tensors.dtypes import Array, exported, storage
+from shardsim.tensors.values import Patched, Values
+
+HUGE_TABLE_BYTES = 256 * 2**20
 
 
 def simulate(
@@ -60,9 +61,16 @@ def execute(
     from shardsim.simulation.timing import Timing
 
     report = build_report(agenda, Timing(agenda, progress), evaluation.errors)
-    makers = {name: partial(_whole, values) for name, values in evaluation.outputs.items()}
-    return Result(report, Outputs(makers))
+    makers = [_makers(name, values) for name, values in evaluation.outputs.items()]
+    return Result(report, Outputs({name: make for each in makers for name, make in each.items()}))
 
 
-def _whole(values: Values) -> Array:
-    return exported(values.dense())
+def _makers(name: str, values: Values) -> dict[str, Callable[[], Array]]:
+    """An output's arrays: itself or, for a huge table, its changed rows."""
+    size_bytes = values.type.size * storage(values.type.dtype).itemsize
+    if isinstance(values, Patched) and size_bytes > HUGE_TABLE_BYTES:
+        return {
+            f"{name}.rows": lambda: values.changed,
+            f"{name}.values": lambda: exported(values.values),
+        }
+    return {name: lambda: exported(values.dense())}

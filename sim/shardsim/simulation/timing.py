@@ -45,6 +45,7 @@ class Span:
     start_ps: int
     end_ps: int
     usage: Usage
+    cache_hits: int
 
 
 class Timing:
@@ -70,7 +71,8 @@ class Timing:
         task.plan.kernels(launch)
         yield clock.all_of(launch.processes)
         del self._running[task.name]
-        self.spans[position] = Span(start_ps, clock.now_ps, Usage.so_far(machine) - before)
+        usage = Usage.so_far(machine) - before
+        self.spans[position] = Span(start_ps, clock.now_ps, usage, launch.cache_hits)
 
     def _tick(self) -> None:
         launches = self._running.values()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -11,8 +11,7 @@ from shardsim.config.document import Document
 from shardsim.config.errors import InputError, suggest, under
 from shardsim.config.model import Settings
 from shardsim.config.numbers import Index, evaluate
-from shardsim.config.reading import read_document
-from shardsim.config.shipped import find
+from shardsim.config.shipped import read_named, with_bases
 from shardsim.hardware.loading import HardwareSource, hardware_document, parse_hardware
 from shardsim.hardware.spec import Hardware
 from shardsim.ops.base import Op, Text
@@ -90,6 +89,10 @@ def resolve(
             with under("ops", name):
                 ops[name] = parse_op(data, params)
         params.check_added(original)
+        for name, op in ops.items():
+            with under("ops", name):
+                ops[name] = op.linked(ops, tensors)
+            tensors |= {key: spec for key, spec in ops[name].state().items() if key not in tensors}
         ops = {name: ops[name] for name in run_order(ops, tensors)}
         chip = hardware_document(hardware) if hardware is not None else _own_hardware(document)
     return Workload(
@@ -107,11 +110,8 @@ def resolve(
 def _document(source: WorkloadSource) -> Document:
     if isinstance(source, Workload):
         return source.document
-    if isinstance(source, Mapping):
-        return Document(dict(source))
-    path = find(source, "workloads")
-    document = read_document(path)
-    return replace(document, data={"name": path.stem} | document.data)
+    own = Document(dict(source)) if isinstance(source, Mapping) else read_named(source, "workloads")
+    return with_bases(own, "workloads")
 
 
 def _own_hardware(document: Document) -> Document:
@@ -120,7 +120,8 @@ def _own_hardware(document: Document) -> Document:
         return document.section("hardware")
     with under("hardware"):
         return hardware_document(
-            source if isinstance(source, Hardware) else str(source), document.folder
+            source if isinstance(source, Hardware) else str(source),
+            document.folder_of(("hardware",)),
         )
 
 

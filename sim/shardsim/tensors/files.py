@@ -1,5 +1,7 @@
 """Tensor data from NumPy's files. Nothing is ever unpickled."""
 
+import glob
+import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -8,6 +10,18 @@ import numpy as np
 
 from shardsim.config.errors import InputError, suggest
 from shardsim.tensors.dtypes import Array
+
+
+def matching_files(pattern: str, folder: Path) -> list[Path]:
+    """The file of that name, or else those that it matches as a glob, in order of name."""
+    path = folder / Path(pattern).expanduser()
+    if os.path.lexists(path) or not glob.has_magic(pattern):
+        return [path]
+    matches = sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True))  # noqa: PTH207 (it may be absolute)
+    if not matches:
+        fix = "give a pattern relative to the workload file"
+        raise InputError(f"no file matches {path}", fix, "file")
+    return [folder / match for match in matches]
 
 
 def read_array(path: Path, key: str | None, default_key: str) -> Array:

@@ -19,9 +19,9 @@ from shardsim.tensors.values import TensorType, Values, chunks
 FillKind = Literal["uniform", "normal", "zipf", "constant", "zeros", "ones", "arange"]
 
 _KEYS_BY_KIND: dict[FillKind, set[str]] = {
-    "uniform": {"low", "high"},
+    "uniform": {"low", "high", "sorted"},
     "normal": {"mean", "std"},
-    "zipf": {"exponent", "high", "repeat", "window"},
+    "zipf": {"exponent", "high", "repeat", "window", "sorted"},
     "constant": {"value"},
 }
 _MAX_REPEAT_CHAIN = 4096
@@ -39,6 +39,7 @@ class Fill(Settings):
     exponent: NonNegative = 1
     repeat: Annotated[NonNegative, Field(le=0.99)] = 0
     window: Count = 1024
+    sorted: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -78,7 +79,10 @@ class Generated(Values):
         matrix = np.empty((len(indices), columns), storage(self.type.dtype))
         for chunk in chunks(len(indices), columns):
             positions = indices[chunk, None] * columns + np.arange(columns)
-            matrix[chunk] = convert(self._at(positions), self.type.dtype)
+            values = self._at(positions)
+            matrix[chunk] = convert(
+                np.sort(values) if self.fill.sorted else values, self.type.dtype
+            )
         return matrix
 
     def _at(self, positions: Ints) -> Array:

@@ -20,6 +20,7 @@ Shape = Annotated[
 
 class TensorSpec(Settings):
     shape: Shape | None = None
+    like: str | None = None
     dtype: DType | None = None
     fill: Fill | None = None
     values: Any = None
@@ -34,6 +35,8 @@ class TensorSpec(Settings):
             raise InputError(
                 f"{' and '.join(sources)} both give the values", "keep one", sources[1]
             )
+        if self.like is not None and self.shape is not None:
+            raise InputError("like and shape both give the shape", "keep one", "like")
         if self.key is not None and self.file is None:
             raise InputError("key names an array in a file", "add file, or remove key", "key")
         return self

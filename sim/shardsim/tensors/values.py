@@ -71,6 +71,37 @@ class Stored(Values):
         return self._array
 
 
+class Patched(Values):
+    """A table of which some rows have changed. `changed` is sorted."""
+
+    def __init__(self, base: Values, changed: Ints, values: Array) -> None:
+        super().__init__(base.type)
+        base = base.source if isinstance(base, Kept) else base
+        if isinstance(base, Patched):
+            kept = ~np.isin(base.changed, changed)
+            changed = np.append(base.changed[kept], changed)
+            order = np.argsort(changed)
+            changed, values = changed[order], np.concatenate([base.values[kept], values])[order]
+            base = base.base
+        self.base: Values = base
+        self.changed: Ints = changed
+        self.values: Array = values
+
+    def rows(self, indices: Ints) -> Array:
+        at = np.searchsorted(self.changed, indices)
+        is_changed = at < len(self.changed)
+        is_changed[is_changed] = self.changed[at[is_changed]] == indices[is_changed]
+        matrix = np.empty((len(indices), self.type.columns), self.values.dtype)
+        matrix[is_changed] = self.values[at[is_changed]]
+        matrix[~is_changed] = self.base.rows(indices[~is_changed])
+        return matrix
+
+
+class Zeros(Values):
+    def rows(self, indices: Ints) -> Array:
+        return np.zeros((len(indices), self.type.columns), storage(self.type.dtype))
+
+
 class Kept(Values):
     """Other values, which are made whole at most once."""
 

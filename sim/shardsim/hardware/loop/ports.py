@@ -99,7 +99,8 @@ def complete(s: State, packet_id: int, now_ps: int) -> None:
         free_packet(s, packet_id)
         issuer = s.issuers[transfer.issuer]
         issuer.in_flight -= 1
-        wake_first(s, issuer, now_ps)
+        if issuer.parked != NONE:  # it starts on its next request only now that there is room
+            wake_first(s, issuer, now_ps + s.transfers[issuer.first].gap_ps)
         transfer.unanswered -= 1
         if transfer.unanswered == 0:
             _signal(s, transfer_id, FINISHED, transfer.port)

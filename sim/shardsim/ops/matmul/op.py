@@ -64,7 +64,7 @@ class Matmul(TensorOp):
             notes = (
                 "This chip has IEEE arithmetic, so fidelity and accumulator flags are unused.",
             )
-        return MatmulPlan(request, work, notes)
+        return MatmulPlan(site.name, request, work, notes)
 
     def _check(self, site: Site, problem: Problem) -> None:
         if 0 in problem.sizes.values() and not site.hardware.limits.empty_matmuls:

@@ -22,6 +22,7 @@ _REFERENCE_CHUNK_VALUES = 2**24
 
 @dataclass(frozen=True)
 class MatmulPlan(Plan):
+    name: str
     request: Request
     work: Work
     notes: tuple[str, ...]
@@ -68,7 +69,7 @@ class MatmulPlan(Plan):
                 None if bias is None else bias[columns],
                 self.work.blocking.k_step * TILE,
             )
-        return {request.site.name: Stored(problem.unstack(out), numerics.out)}
+        return {self.name: Stored(problem.unstack(out), numerics.out)}
 
     def _pieces(self) -> Iterator[tuple[slice, slice, slice]]:
         """The batches, rows and columns of the whole output that each core computes."""
@@ -109,7 +110,7 @@ class MatmulPlan(Plan):
         out = self.work.out.type
         matrix = result.reshape(out.rows, out.columns)
         for rows in chunks(out.rows, out.columns):
-            yield Expected(request.site.name, np.arange(rows.start, rows.stop), matrix[rows])
+            yield Expected(self.name, np.arange(rows.start, rows.stop), matrix[rows])
 
 
 TENSIX_KEYS = ("fidelity", "fp32_acc", "packer_l1_acc")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,32 +10,30 @@ from pydantic import Field
 from shardsim.config.errors import InputError, under
 from shardsim.config.model import one_of
 from shardsim.config.numbers import round_up
-from shardsim.ops.base import ROWS, Expected, Facts, Operand, Plan, Scalar, Site, TensorOp, Tensors
-from shardsim.ops.sparse.csr_buffers import ALIGNMENT, CsrBuffers, CsrLayout
+from shardsim.ops.base import ROWS, Operand, Plan, Scalar, Site, TensorOp, Text
+from shardsim.ops.common import count, scalar
+from shardsim.ops.sparse.csr_buffers import ALIGNMENT, ARRAYS, CsrBuffers, CsrLayout, IdBuffers
 from shardsim.ops.sparse.lookup import (
-    IdBuffer,
     Lookup,
+    Observed,
+    PoolingPlan,
     Quantization,
     scratchpad_for,
     sparse_core_count,
 )
-from shardsim.ops.sparse.reference import weighted_sums
+from shardsim.ops.sparse.reference import Terms
 from shardsim.ops.sparse.schedule import Schedule
 from shardsim.ops.sparse.stack import Feature, Stack, Table
 from shardsim.tensors.dtypes import Array, Ints, is_integer
-from shardsim.tensors.values import TensorType, Values
+from shardsim.tensors.values import TensorType
 
-if TYPE_CHECKING:
-    from shardsim.hardware.launch import Launch
-
-_ARRAYS = ("row_pointers", "sorted_sample_ids", "sorted_token_ids", "sorted_gains")
 _MINIBATCHES = "num_minibatches_per_physical_sparse_core"
 _QUANTIZATION = tuple(f"quantization_config_{part}" for part in ("low", "high", "num_buckets"))
 _SCALARS = ("input_size", _MINIBATCHES, *_QUANTIZATION)
 
 
 class SparseDenseMatmulCsr(TensorOp):
-    operand_keys: ClassVar = (*_ARRAYS, "embedding_table", *_SCALARS)
+    operand_keys: ClassVar = (*ARRAYS, "embedding_table", *_SCALARS)
 
     row_pointers: Operand
     sorted_sample_ids: Operand
@@ -47,7 +45,7 @@ class SparseDenseMatmulCsr(TensorOp):
     quantization_config_low: Scalar = 0
     quantization_config_high: Scalar = 0
     quantization_config_num_buckets: Scalar = 0
-    table_name: str | None = None
+    table_name: Text | None = None
     layout: Annotated[CsrLayout, one_of(CsrLayout)] = "packed"
 
     def plan(self, site: Site) -> Plan:
@@ -56,30 +54,24 @@ class SparseDenseMatmulCsr(TensorOp):
         stack = self._stack(site, cores, per_chip)
         entries = buffers.entries(stack.features[0].samples, stack.tables[0].tokens)
         scratchpad = scratchpad_for(site, stack)
-        peaks = int(entries.counts.max()), int(entries.unique_counts.max())
-        scratchpad.check(*peaks, remedy="split the ids into more minibatches")
-        schedule = Schedule(entries, scratchpad, scratchpad.id_bytes(*peaks))
-        lookup = Lookup(stack, schedule, self._id_buffers(site, buffers), self._quantization(site))
-        chosen = {key: self._scalar(site, key) for key in _SCALARS}
-        chosen["table_name"] = self.table_name or self.embedding_table
-        return CsrPlan(lookup, buffers, tuple(site.floor.sparse_cores), chosen)
+        scratchpad.check(*entries.peaks, remedy="split the ids into more minibatches")
+        tensors = [site.operand(getattr(self, key), ROWS, split_axis=0) for key in ARRAYS]
+        lookup = Lookup(
+            stack,
+            Schedule(entries, scratchpad, entries.peaks),
+            IdBuffers(buffers, tensors),
+            Observed(entries.peaks, [entries.peaks], [0]),
+            self._quantization(site),
+        )
+        chosen: dict[str, Any] = {key: scalar(site, key, getattr(self, key)) for key in _SCALARS}
+        chosen["table_name"] = stack.tables[0].label
+        return CsrPlan([lookup], tuple(site.floor.sparse_cores), chosen, buffers)
 
-    def _scalar(self, site: Site, key: str) -> Any:
-        value = getattr(self, key)
-        if not isinstance(value, str):
-            return value
-        with under(key):
-            array = site.known(value).astype(np.float64)
-        if len(np.unique(array)) != 1 or not np.isfinite(array).all():
-            raise InputError(f"'{value}' is not one number", "give a number, or a scalar", key)
-        number = float(array.flat[0])
-        return int(number) if number.is_integer() else number
+    def table_names(self) -> list[str]:
+        return [self.embedding_table]
 
     def _count(self, site: Site, key: str, least: int) -> int:
-        value = self._scalar(site, key)
-        if not isinstance(value, int) or value < least:
-            raise InputError(f"{value} is not valid", f"use a whole number from {least} up", key)
-        return value
+        return count(site, key, getattr(self, key), least)
 
     def _per_chip(self, site: Site, key: str, rank: int) -> tuple[int, ...]:
         """An operand's shape on each chip."""
@@ -97,7 +89,7 @@ class SparseDenseMatmulCsr(TensorOp):
 
     def _buffers(self, site: Site) -> CsrBuffers:
         arrays: list[Array] = []
-        for key in _ARRAYS:
+        for key in ARRAYS:
             name = getattr(self, key)
             (length,) = self._per_chip(site, key, rank=1)
             with under(key):
@@ -129,36 +121,24 @@ class SparseDenseMatmulCsr(TensorOp):
             raise InputError("the table has no columns", "use 8 or more", "embedding_table")
         if self.dtype and is_integer(self.dtype):
             raise InputError("the sums are floats", "use f32", "dtype")
-        keys = (*_ARRAYS, "embedding_table")
+        keys = (*ARRAYS, "embedding_table")
         has_chip_axis = any(
-            len(site.type_of(getattr(self, key)).shape) > 1 + (key not in _ARRAYS) for key in keys
+            len(site.type_of(getattr(self, key)).shape) > 1 + (key not in ARRAYS) for key in keys
         )
         table = site.operand(self.embedding_table, ROWS, split_axis=0)
         shape = (site.hardware.chips,) * has_chip_axis + (input_size, width)
         type = TensorType(shape, self.dtype or "f32")
         out = site.output(type, self.memory.filled_from(ROWS), split_axis=0)
+        label = self.table_name or self.embedding_table
         return Stack(
-            [Table(self.embedding_table, table, 0, rows // per_chip, shift=None)],
+            [Table(self.embedding_table, label, table, 0, rows // per_chip, shift=None)],
             [Feature(site.name, out, 0, input_size // per_chip)],
             cores,
             per_chip,
         )
 
-    def _id_buffers(self, site: Site, buffers: CsrBuffers) -> list[IdBuffer]:
-        pointers, *arrays = (
-            site.operand(getattr(self, key), ROWS, split_axis=0) for key in _ARRAYS
-        )
-        starts, ends = buffers.bounds()
-        groups = np.arange(buffers.cores * buffers.minibatches).reshape(buffers.cores, -1)
-        first = groups % (buffers.cores_per_chip * buffers.minibatches) * buffers.group
-        last = np.minimum(ends[..., -1], buffers.samples.shape[1])
-        return [
-            IdBuffer(pointers, first, first + buffers.group),
-            *(IdBuffer(tensor, starts[..., 0], last) for tensor in arrays),
-        ]
-
     def _quantization(self, site: Site) -> Quantization | None:
-        low, high = (self._scalar(site, key) for key in _QUANTIZATION[:2])
+        low, high = (scalar(site, key, getattr(self, key)) for key in _QUANTIZATION[:2])
         levels = self._count(site, _QUANTIZATION[2], least=0)
         if levels == 1:
             raise InputError(
@@ -171,36 +151,12 @@ class SparseDenseMatmulCsr(TensorOp):
 
 
 @dataclass(frozen=True)
-class CsrPlan(Plan):
-    lookup: Lookup
+class CsrPlan(PoolingPlan):
     buffers: CsrBuffers
-    cores: tuple[int, ...]
-    chosen: dict[str, Any]
 
-    @property
-    def facts(self) -> Facts:
-        summary = self.lookup.schedule.summary()
-        return Facts(
-            self.cores,
-            self.chosen,
-            flops=2 * summary.ids * self.lookup.stack.width,
-            imbalance=summary.imbalance,
-            tables={self.chosen["table_name"]: summary},
-        )
-
-    def kernels(self, launch: "Launch") -> None:
-        from shardsim.ops.sparse.kernels import LookupRun
-
-        LookupRun([self.lookup], launch).start()
-
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
-        return self.lookup.compute(tensors)
-
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        (table,), (output,) = self.lookup.stack.tables, self.lookup.stack.features
-        terms = _terms(self.buffers, output.samples, table.tokens)
-        rows, quantization = output.tensor.type.rows, self.lookup.quantization
-        return weighted_sums(output.name, rows, tensors[table.name], terms, quantization)
+    def terms(self) -> Iterator[Terms]:
+        (table,), (output,) = self.lookups[0].stack.tables, self.lookups[0].stack.features
+        yield Terms(output.name, table.name, *_terms(self.buffers, output.samples, table.tokens))
 
 
 def _terms(buffers: CsrBuffers, samples: int, tokens: int) -> tuple[Ints, Ints, Array]:

@@ -1,4 +1,4 @@
-"""Reads the buffers that TensorFlow's and JAX's preprocessors make for a SparseCore.
+"""The buffers that TensorFlow's and JAX's preprocessors make for a SparseCore.
 
 The row pointers are not ordinary CSR. There is one for each (source, minibatch, owner) partition,
 giving its end. There is no leading 0, each partition starts on a multiple of 8, and each group of
@@ -6,7 +6,7 @@ pointers is padded to a multiple of 8. Whatever the pointers do not cover may ho
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from shardsim.config.errors import InputError
 from shardsim.config.numbers import round_up
 from shardsim.ops.sparse.entries import Entries, spans
 from shardsim.tensors.dtypes import Array, Ints
+from shardsim.tensors.tensor import Requests, Tensor
 
 CsrLayout = Literal["packed", "per_core"]
 
+ARRAYS = ("row_pointers", "sorted_sample_ids", "sorted_token_ids", "sorted_gains")
 ALIGNMENT = 8
 _PADDING_ID = 2**31 - 1
 
@@ -32,6 +34,40 @@ class CsrBuffers:
     layout: CsrLayout
     minibatches: int
     cores_per_chip: int
+
+    @classmethod
+    def of(cls, entries: Entries, layout: CsrLayout, cores_per_chip: int) -> Self:
+        """Lays entries out as the preprocessors do, in no more room than they need."""
+        cores, chips = entries.cores, entries.cores // cores_per_chip
+        regions = cores_per_chip if layout == "per_core" else 1
+        fillers = [(0, 0), (0, 0), (0, -cores % ALIGNMENT)]
+        counts = np.pad(entries.counts, fillers).reshape(chips, regions, -1)
+        padded = -(-counts // ALIGNMENT) * ALIGNMENT
+        starts = padded.cumsum(axis=-1) - padded
+        room = max(int(padded.sum(axis=-1).max()), ALIGNMENT)
+        bases = np.arange(chips * regions).reshape(chips, regions, 1) * room
+        at = spans((bases + starts).ravel(), counts.ravel())
+
+        def filled(values: Array, padding: float, dtype: type) -> Array:
+            array: Array = np.full(chips * regions * room, padding, dtype)
+            array[at] = values
+            return array.reshape(chips, -1)
+
+        return cls(
+            (starts + counts).reshape(chips, -1).astype(np.int32),
+            filled(entries.samples, _PADDING_ID, np.int32),
+            filled(entries.tokens, _PADDING_ID, np.int32),
+            filled(entries.gains, np.nan, np.float32),
+            layout,
+            entries.minibatches,
+            cores_per_chip,
+        )
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return dict(
+            zip(ARRAYS, (self.pointers, self.samples, self.tokens, self.gains), strict=True)
+        )
 
     @property
     def cores(self) -> int:
@@ -105,6 +141,28 @@ class CsrBuffers:
                 )
         entries = Entries(ends - starts, samples, tokens, self.gains.ravel()[at], samples_per_core)
         return entries.regrouped(entries.counts.shape, entries.partitions)
+
+
+class IdBuffers:
+    """The four arrays in DRAM, and the part of each that a source reads for a minibatch."""
+
+    def __init__(self, buffers: CsrBuffers, tensors: list[Tensor]) -> None:
+        self.tensors = tensors
+        starts, ends = buffers.bounds()
+        self._starts, self._ends = (
+            starts[..., 0],
+            np.minimum(ends[..., -1], buffers.samples.shape[1]),
+        )
+        self._group, self._cores_per_chip = buffers.group, buffers.cores_per_chip
+
+    def requests(self, source: int, minibatch: int) -> Requests:
+        first = (source % self._cores_per_chip * self._starts.shape[1] + minibatch) * self._group
+        entries = range(self._starts[source, minibatch], self._ends[source, minibatch])
+        parts = (range(first, first + self._group), entries, entries, entries)
+        row = np.zeros(1, np.int64)
+        return np.concatenate(
+            [t.region(row, part) for t, part in zip(self.tensors, parts, strict=True)]
+        )
 
 
 def _on_chip(chip: int, chips: int) -> str:

@@ -34,6 +34,15 @@ class Entries:
         """Of each entry, as a flat index into `counts`."""
         return np.repeat(np.arange(self.counts.size), self.counts.ravel())
 
+    @property
+    def sources(self) -> Ints:
+        return np.repeat(np.arange(self.cores), self.counts.sum(axis=(1, 2)))
+
+    @property
+    def peaks(self) -> tuple[int, int]:
+        """The most ids, and the most unique ids, in one partition."""
+        return int(self.counts.max()), int(self.unique_counts.max())
+
     @cached_property
     def is_first(self) -> NDArray[np.bool_]:
         """Whether each entry is the first of its partition with its token."""

@@ -1,20 +1,28 @@
 """A planned lookup in one stack of tables, and its values."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from shardsim.config.errors import InputError
-from shardsim.ops.base import Site, Tensors
+from shardsim.ops.base import Expected, Facts, Plan, Site, Tensors
+from shardsim.ops.common import imbalance, telling_imbalance
+from shardsim.ops.sparse.csr_buffers import IdBuffers
 from shardsim.ops.sparse.entries import spans
+from shardsim.ops.sparse.reference import Terms, weighted_sums
 from shardsim.ops.sparse.schedule import Schedule
 from shardsim.ops.sparse.scratchpad import Scratchpad
 from shardsim.ops.sparse.stack import Stack
+from shardsim.results.records import TableResult
 from shardsim.tensors.dtypes import Array, Ints, accumulator, convert
-from shardsim.tensors.tensor import Requests, Tensor
-from shardsim.tensors.values import Stored, Values, zeros
+from shardsim.tensors.values import Stored, Values, chunks, zeros
+
+if TYPE_CHECKING:
+    from shardsim.hardware.launch import Launch
 
 CHUNK_VALUES = 2**23
 
@@ -35,25 +43,23 @@ class Quantization:
 
 
 @dataclass(frozen=True)
-class IdBuffer:
-    """An array in DRAM that sources read a part of for each minibatch."""
+class Observed:
+    """The fullest partition's ids and unique ids in any batch, before any split or drop."""
 
-    tensor: Tensor
-    starts: Ints  # [source, minibatch]
-    ends: Ints
+    peaks: tuple[int, int]
+    table_peaks: list[tuple[int, int]]  # counting one table's ids alone
+    dropped: list[int]  # by table, in the batch that is simulated
+    batches: int = 1
 
 
 @dataclass(frozen=True)
 class Lookup:
     stack: Stack
     schedule: Schedule
-    buffers: list[IdBuffer]
+    ids: IdBuffers
+    observed: Observed
     quantization: Quantization | None = None
-
-    def id_requests(self, source: int, minibatch: int) -> Requests:
-        at, row = (source, minibatch), np.zeros(1, np.int64)
-        parts = [b.tensor.region(row, range(b.starts[at], b.ends[at])) for b in self.buffers]
-        return np.concatenate(parts)
+    pools: bool = True  # whether rows are scaled and summed, or only copied
 
     def compute(self, tensors: Tensors) -> dict[str, Values]:
         stack, schedule = self.stack, self.schedule
@@ -74,7 +80,7 @@ class Lookup:
         schedule, entries = self.schedule, self.schedule.entries
         samples = schedule.samples_of(pass_)
         dtype = accumulator(self.stack.tables[0].tensor.type.dtype)
-        dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
+        dtype = dtype if dtype.kind == "f" or not self.pools else np.dtype(np.float64)
         sums = np.zeros((len(samples), self.stack.width), dtype)
         for owners, unique in self._fetches(source, pass_):
             rows = self.stack.row_values(tensors, owners, schedule.tokens[unique], dtype)
@@ -89,7 +95,10 @@ class Lookup:
                 ),
                 shape=(len(samples), len(unique)),
             )
-            sums += gains @ (self.quantization(rows) if self.quantization else rows)
+            if self.pools:
+                sums += gains @ (self.quantization(rows) if self.quantization else rows)
+            else:
+                sums[gains.indices] = np.repeat(rows, counts, axis=0)
         return sums
 
     def _fetches(self, source: int, pass_: int) -> Iterator[tuple[Ints, Ints]]:
@@ -98,10 +107,92 @@ class Lookup:
         batches = [
             b for round_ in schedule.rounds_of(pass_) for b in schedule.batches(source, round_)
         ]
-        per_chunk = max(CHUNK_VALUES // (self.stack.width * schedule.batch_rows), 1)
-        for start in range(0, len(batches), per_chunk):
-            _, owners, firsts, rows, _ = np.array(batches[start : start + per_chunk]).T
-            yield np.repeat(owners, rows), spans(firsts, rows)
+        if batches:
+            owners = np.repeat([b.owner for b in batches], [len(b.unique) for b in batches])
+            unique = np.concatenate([batch.asks[source] for batch in batches])
+            order = np.argsort(unique)  # so that the order of additions ignores how rows travel
+            for chunk in chunks(len(unique), self.stack.width, CHUNK_VALUES):
+                yield owners[order[chunk]], unique[order[chunk]]
+
+    def summaries(self) -> dict[str, TableResult]:
+        schedule, stack, observed = self.schedule, self.stack, self.observed
+        given, summaries = schedule.given, {}
+        ids = stack.count_by_table(given.tokens, given.sources, stack.cores)
+        rows = stack.count_by_table(schedule.tokens, schedule.partitions % stack.cores, stack.cores)
+        for index, table in enumerate(stack.tables):
+            summaries[table.label] = TableResult(
+                ids=ids[index].sum(),
+                unique_ids=rows[index].sum(),
+                dedup_ratio=ids[index].sum() / rows[index].sum() if rows[index].any() else 1,
+                dropped_ids=observed.dropped[index],
+                imbalance=max(imbalance(ids[index]), imbalance(rows[index])),
+                ids_by_core=ids[index].tolist(),
+                rows_by_core=rows[index].tolist(),
+                batches=observed.batches,
+                peak_ids_per_partition=observed.table_peaks[index][0],
+                peak_unique_ids_per_partition=observed.table_peaks[index][1],
+                stack=[each.label for each in stack.tables],
+                max_ids_per_partition=schedule.limits[0],
+                max_unique_ids_per_partition=schedule.limits[1],
+                fitting_max_ids_per_partition=max(observed.peaks[0], 1),
+                fitting_max_unique_ids_per_partition=max(observed.peaks[1], 1),
+                minibatches=given.minibatches,
+                passes=schedule.passes,
+                scratchpad_bytes=schedule.scratchpad_bytes,
+            )
+        return summaries
+
+
+@dataclass(frozen=True)
+class LookupPlan(Plan):
+    """Looks up its stacks one after another. A subclass supplies the reference."""
+
+    lookups: list[Lookup]
+    cores: tuple[int, ...]
+    chosen: dict[str, Any]
+
+    @property
+    def flops(self) -> int:
+        pooling = (lookup for lookup in self.lookups if lookup.pools)
+        return sum(2 * len(each.schedule.given.tokens) * each.stack.width for each in pooling)
+
+    @property
+    def facts(self) -> Facts:
+        tables = {name: t for lookup in self.lookups for name, t in lookup.summaries().items()}
+        ids = np.sum([table.ids_by_core for table in tables.values()], axis=0)
+        rows = np.sum([table.rows_by_core for table in tables.values()], axis=0)
+        return Facts(
+            self.cores,
+            self.chosen,
+            self.flops,
+            imbalance=telling_imbalance(ids, rows),
+            tables=tables,
+        )
+
+    def kernels(self, launch: "Launch") -> None:
+        from shardsim.ops.sparse.lookup_kernels import start_lookups
+
+        start_lookups(self.lookups, launch)
+
+    def compute(self, tensors: Tensors) -> dict[str, Values]:
+        return {name: v for lookup in self.lookups for name, v in lookup.compute(tensors).items()}
+
+
+class PoolingPlan(LookupPlan):
+    """A lookup whose outputs are weighted sums of rows, and which can be trained."""
+
+    @abstractmethod
+    def terms(self) -> Iterator[Terms]:
+        """What each output means, worked out without regard to the plan."""
+
+    def reference(self, tensors: Tensors) -> Iterator[Expected]:
+        rows = {f.name: f.tensor.type.rows for each in self.lookups for f in each.stack.features}
+        for terms in self.terms():
+            outputs = np.arange(rows[terms.output])
+            summands = terms.samples, terms.rows, terms.weights
+            table, quantization = tensors[terms.table], self.lookups[0].quantization
+            for at, sums in weighted_sums(outputs, table, summands, quantization):
+                yield Expected(terms.output, at, sums)
 
 
 def sparse_core_count(site: Site) -> int:

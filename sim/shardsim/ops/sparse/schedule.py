@@ -5,36 +5,43 @@ for each minibatch. In a round, the source removes repeats from each partition a
 left to the owner in batches.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import zip_longest
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsim.config.numbers import ceil_div
-from shardsim.ops.sparse.entries import Entries, spans
+from shardsim.ops.sparse.entries import Entries, starts_run
 from shardsim.ops.sparse.scratchpad import Scratchpad
-from shardsim.results.records import TableResult
 from shardsim.tensors.dtypes import Ints
 
 _SMALLEST_BATCH_ROWS = 8
 
 
-class Batch(NamedTuple):
-    """Unique ids that one source asks of one owner in one message."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Batch:
+    """Rows that one owner gathers and sends at once."""
 
-    source: int
     owner: int
-    first: int  # in `Schedule.tokens`
-    rows: int
-    entries: int
+    asks: dict[int, Ints]  # for each source that needs them, their places in `Schedule.tokens`
+
+    @property
+    def unique(self) -> Ints:
+        return next(iter(self.asks.values()))
 
 
 @dataclass(frozen=True)
 class Schedule:
     given: Entries
     scratchpad: Scratchpad
-    id_bytes: int
+    limits: tuple[int, int]  # on ids and unique ids in a partition
+
+    @property
+    def id_bytes(self) -> int:
+        return self.scratchpad.id_bytes(*self.limits)
 
     @cached_property
     def passes(self) -> int:
@@ -83,49 +90,58 @@ class Schedule:
         return min(max(spread, _SMALLEST_BATCH_ROWS), core.window_rows, fitting)
 
     @cached_property
-    def _batches(self) -> tuple[Ints, Ints]:
-        """A row for each batch, in sending order, and where each source's rounds begin."""
-        unique, (cores, rounds, _) = self.entries.unique_counts.ravel(), self.entries.counts.shape
-        counts = -(-unique // self.batch_rows)
-        partition = np.repeat(np.arange(len(unique)), counts)
-        turn = spans(np.zeros_like(counts), counts)
-        first = (np.cumsum(unique) - unique)[partition] + turn * self.batch_rows
-        rows = np.minimum(unique[partition] - turn * self.batch_rows, self.batch_rows)
-        entries = self.entry_starts[first + rows] - self.entry_starts[first]
-        source_round, owner = np.divmod(partition, cores)
-        source = source_round // rounds
-        # Each source goes round the owners from a different start, so that they share the load.
-        order = np.lexsort(((owner - source - 1) % cores, turn, source_round))
-        starts = np.append(0, np.cumsum(counts.reshape(-1, cores).sum(axis=1)))
-        return np.stack([source, owner, first, rows, entries], axis=1)[order], starts
+    def partitions(self) -> Ints:
+        """Of each of `tokens`."""
+        return self.entries.partitions[self.entries.is_first]
 
     def batches(self, source: int, round_: int) -> list[Batch]:
-        table, starts = self._batches
-        index = source * self.entries.minibatches + round_
-        return list(map(Batch._make, table[starts[index] : starts[index + 1]].tolist()))
+        """In sending order. Shared batches come first, in one order for all their sources."""
+        cores, (shared, is_private) = self.entries.cores, self._shared
+        first = (source * self.entries.minibatches + round_) * cores
+        bounds = np.searchsorted(self.partitions, np.arange(first, first + cores + 1)).tolist()
+        queues = []
+        # Each source goes round the owners from a different start, so that they share the load.
+        for owner in [*range(source + 1, cores), *range(source + 1)]:
+            unique = bounds[owner] + np.flatnonzero(is_private[bounds[owner] : bounds[owner + 1]])
+            queues.append([Batch(owner, {source: part}) for part in self._cut(unique)])
+        private = [batch for turn in zip_longest(*queues) for batch in turn if batch]
+        return shared.get((source, round_), []) + private
 
-    def summary(self) -> TableResult:
-        given, scratchpad = self.given, self.scratchpad
-        ids_by_core = given.counts.sum(axis=(1, 2))
-        rows_by_core = self.entries.unique_counts.sum(axis=(0, 1))
-        transit_rows = min(scratchpad.transit_rows, int(rows_by_core.max()))
-        return TableResult(
-            ids=len(given.tokens),
-            unique_ids=len(self.tokens),
-            dedup_ratio=len(given.tokens) / len(self.tokens) if len(self.tokens) else 1,
-            peak_ids_per_partition=int(given.counts.max()),
-            peak_unique_ids_per_partition=int(given.unique_counts.max()),
-            minibatches=given.minibatches,
-            passes=self.passes,
-            scratchpad_bytes=self.id_bytes
-            + 2 * transit_rows * scratchpad.row_bytes
-            + self.samples_per_pass * scratchpad.sum_bytes,
-            imbalance=max(imbalance(ids_by_core), imbalance(rows_by_core)),
-            ids_by_core=ids_by_core.tolist(),
-            rows_by_core=rows_by_core.tolist(),
-        )
+    def entry_count(self, unique: Ints) -> int:
+        return int((self.entry_starts[unique + 1] - self.entry_starts[unique]).sum())
 
+    def _cut(self, unique: Ints) -> list[Ints]:
+        return [unique[at : at + self.batch_rows] for at in range(0, len(unique), self.batch_rows)]
 
-def imbalance(loads: Ints) -> float:
-    """The largest over the mean."""
-    return float(loads.max() / loads.mean()) if loads.any() else 1.0
+    @cached_property
+    def _shared(self) -> tuple[dict[tuple[int, int], list[Batch]], NDArray[np.bool_]]:
+        """Batches of rows that several sources on one chip need, by source and round, if owners
+        multicast; and which of `tokens` are in none of them."""
+        core, shape = self.scratchpad.core, self.entries.counts.shape
+        is_private = np.ones(len(self.tokens), bool)
+        batches = defaultdict(list)
+        if not core.multicast_rows or not len(self.tokens):
+            return {}, is_private
+        sources, rounds, owners = np.unravel_index(self.partitions, shape)
+        chips, members = np.divmod(sources, core.count)
+        places = (rounds * shape[0] + owners) * shape[0] + chips
+        order = np.lexsort((self.tokens, places))
+        starts = np.flatnonzero(starts_run(places[order]) | starts_run(self.tokens[order]))
+        askers = np.bitwise_or.reduceat(1 << members[order], starts)
+        several = np.flatnonzero(askers & (askers - 1))
+        several = several[np.lexsort((askers[several], places[order[starts[several]]]))]
+        alike = starts_run(places[order[starts[several]]]) | starts_run(askers[several])
+        for group in np.split(several, np.flatnonzero(alike))[1:]:
+            for rows in self._cut(starts[group]):
+                asks = [order[rows + rank] for rank in range(int(askers[group[0]]).bit_count())]
+                batch = Batch(int(owners[asks[0][0]]), {int(sources[a[0]]): a for a in asks})
+                for source, unique in batch.asks.items():
+                    batches[source, int(rounds[unique[0]])].append(batch)
+                    is_private[unique] = False
+        return batches, is_private
+
+    @property
+    def scratchpad_bytes(self) -> int:
+        scratchpad, rows = self.scratchpad, int(self.entries.unique_counts.sum(axis=(0, 1)).max())
+        transit_bytes = 2 * min(scratchpad.transit_rows, rows) * scratchpad.row_bytes
+        return self.id_bytes + transit_bytes + self.samples_per_pass * scratchpad.sum_bytes

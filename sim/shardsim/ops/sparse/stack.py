@@ -18,6 +18,7 @@ class Table:
     """One table of a stack."""
 
     name: str
+    label: str  # in reports
     tensor: Tensor
     first_token: int
     tokens: int  # on each owner
@@ -38,6 +39,7 @@ class Feature:
     tensor: Tensor
     first_sample: int
     samples: int  # on each source
+    columns: range | None = None  # if the tensor holds several features side by side
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,32 @@ class Stack:
     def row_bytes(self) -> int:
         return self.width * storage(self.tables[0].tensor.type.dtype).itemsize
 
+    def table_of(self, tokens: Ints) -> Ints:
+        return np.searchsorted([table.first_token for table in self.tables[1:]], tokens, "right")
+
+    def count_by_table(self, tokens: Ints, groups: Ints, group_count: int) -> Ints:
+        """How many of the tokens there are for each table and group."""
+        cells = self.table_of(tokens) * group_count + groups
+        return np.bincount(cells, minlength=len(self.tables) * group_count).reshape(-1, group_count)
+
     def by_table(self, tokens: Ints) -> Iterator[tuple[Table, Ints]]:
         """Each table that the tokens touch, with their positions."""
         if len(self.tables) == 1:
             yield self.tables[0], np.arange(len(tokens))
             return
-        firsts = [table.first_token for table in self.tables]
-        which = np.searchsorted(firsts, tokens, side="right") - 1
+        which = self.table_of(tokens)
         for index in np.flatnonzero(np.bincount(which)):
             yield self.tables[index], np.flatnonzero(which == index)
 
-    def row_requests(self, owner: int, tokens: Ints, tensor: Tensor | None = None) -> Requests:
-        """For those rows of the tables, or of a `tensor` that is laid out like them."""
+    def row_requests(self, owner: int, tokens: Ints) -> Requests:
         parts = [
             _rows_on_chip(
-                tensor or table.tensor,
+                table.tensor,
                 owner % self.cores_per_chip * table.tokens + tokens[at] - table.first_token,
             )
             for table, at in self.by_table(tokens)
         ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.concatenate([np.empty((0, 3), np.int64), *parts])
 
     def row_values(self, tensors: Tensors, owners: Ints, tokens: Ints, dtype: np.dtype) -> Array:
         values = np.zeros((len(tokens), self.width), dtype)
@@ -95,12 +103,12 @@ class Stack:
     def sample_requests(self, source: int, samples: Ints) -> Requests:
         first_source = source - source % self.cores_per_chip
         parts = [
-            _rows_on_chip(feature.tensor, rows - first_source * feature.samples)
+            _rows_on_chip(feature.tensor, rows - first_source * feature.samples, feature.columns)
             for feature, _, rows in self.by_feature(source, samples)
         ]
         return np.concatenate([np.empty((0, 3), np.int64), *parts])
 
 
-def _rows_on_chip(tensor: Tensor, rows: Ints) -> Requests:
+def _rows_on_chip(tensor: Tensor, rows: Ints, columns: range | None = None) -> Requests:
     # Equal runs for each core can overshoot a chip's part by a few rows, which wrap round.
-    return tensor.region(rows % max(tensor.layout.type.rows, 1))
+    return tensor.region(rows % max(tensor.layout.type.rows, 1), columns)

@@ -1,0 +1,30 @@
+"""A hot-row cache between a sparse core and DRAM. No real chip is known to have one."""
+
+from collections import OrderedDict
+
+from shardsim.tensors.tensor import Requests
+
+
+class RowCache:
+    """Fully associative, least recently used, and written through. Rows stay between ops."""
+
+    def __init__(self, capacity_bytes: int) -> None:
+        self._free_bytes = self._capacity_bytes = capacity_bytes
+        self._sizes: OrderedDict[tuple[str, int, int], int] = OrderedDict()
+
+    def misses(self, table: str, pages: Requests) -> Requests:
+        """Those of the pages that must come from DRAM, all of which are then cached."""
+        if not self._capacity_bytes:
+            return pages
+        missed = []
+        for index, (memory, address, size_bytes) in enumerate(pages.tolist()):
+            key = table, memory, address
+            if key in self._sizes:
+                self._sizes.move_to_end(key)
+                continue
+            missed.append(index)
+            self._sizes[key] = size_bytes
+            self._free_bytes -= size_bytes
+            while self._free_bytes < 0:
+                self._free_bytes += self._sizes.popitem(last=False)[1]
+        return pages[missed]

@@ -1,0 +1,68 @@
+"""The values of `embedding_backward`: each gradient row is added to the row that its id names."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from shardsim.ops.base import Expected, Tensors
+from shardsim.ops.common import reduce_in_order
+from shardsim.ops.sparse.entries import starts_run
+from shardsim.ops.sparse.reference import weighted_sums
+from shardsim.tensors import blockfloat
+from shardsim.tensors.dtypes import TILE, Array, DTypeName, Ints, convert, storage
+from shardsim.tensors.values import Patched, TensorType, Values, Zeros
+
+
+@dataclass(frozen=True)
+class Gradient:
+    name: str
+    type: TensorType
+    ids: Ints
+    in_grad: str
+    padding: int | None
+    accumulate: DTypeName
+    truncates: bool  # as Tensix does when it stores a bf16 sum
+
+    @property
+    def positions(self) -> Ints:
+        """Of the ids that get a gradient."""
+        return np.flatnonzero(self.ids != (-1 if self.padding is None else self.padding))
+
+    def values(self, tensors: Tensors, positions: Ints, columns: list[range]) -> dict[str, Values]:
+        """Adds the gradients at those positions, one by one in that order, in those columns."""
+        touched, targets = np.unique(self.ids[positions], return_inverse=True)
+        rows = tensors[self.in_grad].rows(positions)
+        if self.truncates and self.accumulate == "bf16":
+            sums = self._truncated_sums(rows.astype(np.float32), targets, positions, len(touched))
+        else:
+            sums = np.zeros((len(touched), self.type.columns), storage(self.accumulate))
+            reduce_in_order(np.add, sums, targets, convert(rows, self.accumulate))
+        covered = np.zeros_like(sums)
+        for part in columns:
+            covered[:, part.start : part.stop] = sums[:, part.start : part.stop]
+        return {self.name: Patched(Zeros(self.type), touched, convert(covered, self.type.dtype))}
+
+    def reference(self, tensors: Tensors) -> Iterator[Expected]:
+        """Of the touched rows."""
+        positions = self.positions
+        summands = self.ids[positions], positions, np.ones(len(positions))
+        for rows, sums in weighted_sums(np.unique(summands[0]), tensors[self.in_grad], summands):
+            yield Expected(self.name, rows, sums)
+
+    def _truncated_sums(self, rows: Array, targets: Ints, positions: Ints, count: int) -> Array:
+        """Every row's first addition is done at once, then every row's second, and so on."""
+        order = np.argsort(targets, kind="stable")
+        ranks = np.arange(len(order)) - np.flatnonzero(starts_run(targets[order]))[targets[order]]
+        # A row is written back after its last addition from each group of 32 ids.
+        new_visit = starts_run(targets[order]) | starts_run(positions[order] // TILE)
+        written_back = np.append(new_visit[1:], True)[: len(order)]
+        sums = np.zeros((count, rows.shape[1]), np.float32)
+        by_rank = np.argsort(ranks, kind="stable")
+        for turn in np.split(by_rank, np.flatnonzero(starts_run(ranks[by_rank])))[1:]:
+            at = targets[order[turn]]
+            sums[at] = blockfloat.truncate(sums[at] + rows[order[turn]], fraction_bits=7)
+            if self.type.dtype == "bfp8":
+                at = at[written_back[turn]]
+                sums[at] = blockfloat.round_in_packer(sums[at], magnitude_bits=7)
+        return sums

@@ -1,0 +1,120 @@
+"""One feature of `embedding_bag`: its keys, and its raw ids grouped into weighted bags."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, model_validator
+
+from shardsim.config.errors import InputError, under
+from shardsim.config.model import Settings, one_of
+from shardsim.config.numbers import Count, Integer
+from shardsim.ops.base import Operand, Site
+from shardsim.ops.common import padding_row, table_ids, table_shape
+from shardsim.tensors.dtypes import Array, Ints
+
+Combiner = Literal["sum", "mean", "sqrtn"]
+Limit = Annotated[Count | None, BeforeValidator(lambda value: None if value == "auto" else value)]
+
+GROUPINGS = ("offsets", "row_splits", "bag_size")
+OPERAND_KEYS = ("table", "ids", "weights", "offsets", "row_splits")
+
+
+@dataclass(frozen=True)
+class Bags:
+    count: int
+    samples: Ints  # of each id; ascending
+    ids: Ints
+    gains: Array  # with the combiner folded in
+
+    @classmethod
+    def single(cls, ids: Ints, skip: int | None = None) -> Self:
+        """A bag for each id, which is empty where the id is `skip`."""
+        samples = np.flatnonzero(ids.ravel() != skip) if skip is not None else np.arange(ids.size)
+        return cls(ids.size, samples, ids.ravel()[samples], np.ones(len(samples)))
+
+
+class BagKeys(Settings):
+    table: Operand | None = None
+    ids: Operand | None = None
+    weights: Operand | None = None
+    offsets: Operand | None = None
+    row_splits: Operand | None = None
+    bag_size: Count | None = None
+    combiner: Annotated[Combiner, one_of(Combiner)] = "sum"
+    padding_idx: Integer | None = None
+    max_ids_per_partition: Limit = None
+    max_unique_ids_per_partition: Limit = None
+
+    @model_validator(mode="after")
+    def _check_grouping(self) -> Self:
+        given = [key for key in GROUPINGS if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} both mark out the bags", "keep one", given[1])
+        return self
+
+    @property
+    def limits(self) -> tuple[int | None, int | None]:
+        return self.max_ids_per_partition, self.max_unique_ids_per_partition
+
+    def batch_files(self, site: Site) -> list[str]:
+        """Those of its ids, which any other operand read by pattern must match in number."""
+        with under("ids"):
+            files = site.batches(str(self.ids))
+        for key in ("weights", "offsets", "row_splits"):
+            with under(key):
+                others = site.batches(name) if (name := getattr(self, key)) else []
+            if len(others) > 1 and len(others) != len(files):
+                problem = f"it has {len(others)} files, but ids has {max(len(files), 1)}"
+                raise InputError(problem, "give both the same pattern", key)
+        return files
+
+    def read(self, site: Site, batch: int = 0) -> Bags:
+        """Only the first batch is computed, so only it has its weights read."""
+        rows, _ = table_shape(site, "table", str(self.table))
+        shaped = table_ids(site, "ids", str(self.ids), rows, batch)
+        splits = self._splits(site, shaped.shape, batch)
+        samples, ids = np.repeat(np.arange(len(splits) - 1), np.diff(splits)), shaped.ravel()
+        weights = self._weights(site, len(ids)) if batch == 0 else np.ones(len(ids))
+        if (padding := padding_row(self.padding_idx, rows)) is not None:
+            samples, ids, weights = (each[ids != padding] for each in (samples, ids, weights))
+        if self.combiner != "sum":
+            power = 1 if self.combiner == "mean" else 2
+            totals = np.bincount(samples, weights**power)[samples] ** (1 / power)
+            weights = np.divide(weights, totals, np.zeros(len(ids)), where=totals != 0)
+        return Bags(len(splits) - 1, samples, ids, weights)
+
+    def _weights(self, site: Site, count: int) -> Array:
+        if self.weights is None:
+            return np.ones(count)
+        with under("weights"):
+            weights = site.known(self.weights).astype(np.float64).ravel()
+        if len(weights) != count:
+            problem = f"there are {len(weights)} weights for {count} ids"
+            raise InputError(problem, "give it the shape of ids", "weights")
+        return weights
+
+    def _splits(self, site: Site, shape: tuple[int, ...], batch: int) -> Ints:
+        """Where each bag starts, and where the last ends."""
+        count = int(np.prod(shape))
+        if not (name := self.offsets or self.row_splits):
+            size = self.bag_size or (shape[1] if len(shape) == 2 else None)
+            if size is None:
+                fix = "add bag_size, offsets or row_splits, or give ids the shape [batch, bag]"
+                raise InputError("nothing says where each bag ends", fix, "ids")
+            if size and count % size:
+                fix = f"use a divisor of {count}, or offsets for bags of different sizes"
+                raise InputError(f"{count} ids do not fill bags of {size}", fix, "bag_size")
+            return np.arange((count // size if size else shape[0]) + 1) * size
+        key = "offsets" if self.offsets else "row_splits"
+        with under(key):
+            given = site.ids(name, None, batch).ravel()
+        splits = np.append(given, count) if self.offsets else given
+        if not len(splits) or splits[0] != 0 or splits[-1] != count or (np.diff(splits) < 0).any():
+            rule = f"stay within the {count} ids" if self.offsets else f"end at the {count} ids"
+            raise InputError(
+                f"{np.array2string(given, threshold=8, separator=', ')} cannot mark out the bags",
+                f"{key} must start at 0, never fall, and {rule}",
+                key,
+            )
+        return splits

@@ -1,0 +1,122 @@
+"""From raw ids to partitioned entries, as TensorFlow's and JAX's host preprocessors do it.
+
+Rows are mod-sharded: id x of a lone table is token x // cores of owner x % cores. Stacked tables
+follow each other in token order, each rotated by one chip's cores.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from shardsim.config.errors import CapacityError
+from shardsim.config.numbers import ceil_div, round_up
+from shardsim.ops.base import ROWS, Site
+from shardsim.ops.sparse.bags import Bags
+from shardsim.ops.sparse.csr_buffers import ALIGNMENT, CsrBuffers, CsrLayout, IdBuffers
+from shardsim.ops.sparse.entries import Entries, starts_run
+from shardsim.ops.sparse.limits import Limits, OnOverflow
+from shardsim.ops.sparse.lookup import Lookup, Observed, scratchpad_for, sparse_core_count
+from shardsim.ops.sparse.schedule import Schedule
+from shardsim.ops.sparse.stack import Feature, Stack, Table
+from shardsim.tensors.dtypes import Ints, dtype_of
+from shardsim.tensors.tensor import Tensor
+from shardsim.tensors.values import TensorType
+
+Batch = list[tuple[int, Bags]]  # for each feature, its table's place in the stack, and its bags
+
+
+def stack_of(site: Site, tables: dict[str, Tensor], features: dict[str, Tensor]) -> Stack:
+    cores, per_chip = sparse_core_count(site), site.hardware.sparse_cores.count
+    tokens = [round_up(ceil_div(t.type.rows, cores), ALIGNMENT) for t in tables.values()]
+    samples = [ceil_div(tensor.type.rows, cores) for tensor in features.values()]
+    return Stack(
+        [
+            Table(name, name, tensor, sum(tokens[:j]), tokens[j], shift=j * per_chip % cores)
+            for j, (name, tensor) in enumerate(tables.items())
+        ],
+        [
+            Feature(name, tensor, sum(samples[:j]), samples[j])
+            for j, (name, tensor) in enumerate(features.items())
+        ],
+        cores,
+        per_chip,
+    )
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    site: Site
+    stack: Stack
+    limits: tuple[int | None, int | None] = (None, None)
+    on_overflow: OnOverflow = "error"
+    layout: CsrLayout = "packed"
+    prefix: str = ""  # of its buffers' names
+
+    def lookup(
+        self, first: Batch, others: Iterable[tuple[str, Batch]] = ()
+    ) -> tuple[Lookup, CsrBuffers]:
+        """Plans the `first` batch, under limits that are checked against the `others` too."""
+        entries, repeats = self._partition(first)
+        table_peaks, seen = self._table_peaks(entries), {"": Limits.needs(entries)}
+        for file, batch in others:
+            other, _ = self._partition(batch)
+            table_peaks = np.maximum(table_peaks, self._table_peaks(other))
+            seen[file] = Limits.needs(other)
+        scratchpad = scratchpad_for(self.site, self.stack)
+        limits = Limits.settle(self.limits, self.on_overflow, seen, scratchpad, self.layout)
+        fitted, lost = limits.apply(entries)
+        tables = self.stack.table_of(entries.tokens[lost])
+        dropped = np.bincount(tables, repeats[lost], len(self.stack.tables)).astype(np.int64)
+        observed = Observed(
+            limits.peaks, list(map(tuple, table_peaks.tolist())), dropped.tolist(), len(seen)
+        )
+        buffers = CsrBuffers.of(fitted, self.layout, self.stack.cores_per_chip)
+        tensors = [
+            self.site.output(
+                TensorType(array.shape, dtype_of(array.dtype)),
+                ROWS,
+                split_axis=0,
+                suffix=self.prefix + name,
+            )
+            for name, array in buffers.arrays.items()
+        ]
+        schedule = Schedule(fitted, scratchpad, limits.values)
+        return Lookup(self.stack, schedule, IdBuffers(buffers, tensors), observed), buffers
+
+    def _partition(self, batch: Batch) -> tuple[Entries, Ints]:
+        """One minibatch of entries, and how many raw ids were merged into each."""
+        cores, last = self.stack.cores, self.stack.tables[-1]
+        shares = [max(ceil_div(bags.count, cores), 1) for _, bags in batch]
+        samples = sum(ceil_div(bags.count, cores) for _, bags in batch)
+        offsets = accumulate((ceil_div(bags.count, cores) for _, bags in batch), initial=0)
+        tokens, span = last.first_token + last.tokens, max(samples, 1)
+        if tokens >= 2**31 or cores * cores * tokens * span >= 2**63:
+            problem = f"{tokens:,} rows and {samples:,} samples a core overflow the buffers' ids"
+            raise CapacityError(problem, "use more chips, or smaller tables", "table")
+        parts = []
+        for (index, bags), share, offset in zip(batch, shares, offsets, strict=False):
+            table = self.stack.tables[index]
+            source, sample = np.divmod(bags.samples, share)
+            partition = source * cores + (bags.ids + (table.shift or 0)) % cores
+            token = table.first_token + bags.ids // cores
+            parts.append((partition * tokens + token) * span + offset + sample)
+        keys = np.concatenate(parts)
+        order = np.argsort(keys)
+        starts = np.flatnonzero(starts_run(keys[order]))
+        gains = np.concatenate([bags.gains for _, bags in batch])[order]
+        rest, sample = np.divmod(keys[order[starts]], span)
+        partition, token = np.divmod(rest, tokens)
+        counts = np.bincount(partition, minlength=cores * cores).reshape(cores, 1, cores)
+        merged = np.add.reduceat(gains, starts)
+        return Entries(counts, sample, token, merged, samples), np.diff(starts, append=len(keys))
+
+    def _table_peaks(self, entries: Entries) -> Ints:
+        counts = [
+            self.stack.count_by_table(
+                entries.tokens[at], entries.partitions[at], entries.counts.size
+            )
+            for at in (slice(None), entries.is_first)
+        ]
+        return np.stack([each.max(axis=1) for each in counts], axis=1)

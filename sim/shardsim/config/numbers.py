@@ -53,6 +53,8 @@ def _from_text(text: str, params: Params, units: Mapping[str, float]) -> Any:
                 raise InputError(f"unknown unit '{match[2]}'", f"use one of: {', '.join(units)}")
             return float(match[1]) * units[unit]
         return _arithmetic(ast.parse(text, mode="eval").body, params)
+    except InputError:
+        raise
     except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
         raise InputError(
             f"cannot read '{text}' as a number",

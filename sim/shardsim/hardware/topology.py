@@ -18,13 +18,13 @@ from shardsim.hardware.spec import Hardware
 
 STEPS = {"east": (1, 0), "south": (0, 1), "west": (-1, 0), "north": (0, -1)}
 _ONE_WAY = (("east", "south"), ("west", "north"))
-_CHIP_DIRECTIONS = ("x+", "x-", "y+", "y-", "z+", "z-")
+CHIP_DIRECTIONS = ("x+", "x-", "y+", "y-", "z+", "z-")
 
 
 @dataclass(frozen=True, slots=True)
 class Wire:
-    """One link. Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, or a
-    direction to another chip."""
+    """One link. Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, a
+    direction to another chip, or that direction and `.queue` for the way into that link's queue."""
 
     router: int  # that it leaves; for `inject`, that it enters
     to_router: int
@@ -33,7 +33,15 @@ class Wire:
 
     @property
     def joins_chips(self) -> bool:
-        return self.direction in _CHIP_DIRECTIONS
+        return self.direction in CHIP_DIRECTIONS
+
+    @property
+    def heading(self) -> str:
+        return self.direction.removesuffix(".queue")
+
+    @property
+    def on_noc(self) -> bool:
+        return self.heading not in CHIP_DIRECTIONS
 
 
 class Topology:
@@ -60,7 +68,7 @@ class Topology:
         return self.place(wire.to_router if wire.router == self.hub else wire.router)
 
     def link_name(self, wire: Wire) -> str:
-        if wire.joins_chips:
+        if not wire.on_noc:
             return f"link.{wire.direction}"
         network, (x, y) = self.place_of(wire)
         return f"noc[{network}].node[{x},{y}].{wire.direction}"
@@ -101,13 +109,13 @@ class Topology:
             ahead = (coordinates[axis] - here) % length
             # Exactly half way round, odd and even chips go opposite ways to share the load.
             backward = (2 * ahead > length) | ((2 * ahead == length) & (here % 2 == 1))
-            forward_link = self.link.get((self.hub, _CHIP_DIRECTIONS[2 * axis]), 0)
+            forward_link = self.link.get((self.hub, f"{CHIP_DIRECTIONS[2 * axis]}.queue"), 0)
             routes = np.where(ahead > 0, forward_link + backward, routes).astype(np.int32)
         return routes
 
     def neighbour(self, chip: int, wire: Wire) -> tuple[int, bool]:
         """The chip at the far end of a link between chips, and whether the link wraps round."""
-        axis, backward = divmod(_CHIP_DIRECTIONS.index(wire.direction), 2)
+        axis, backward = divmod(CHIP_DIRECTIONS.index(wire.heading), 2)
         length, stride = self.chip_shape[axis], math.prod(self.chip_shape[:axis])
         here = chip // stride % length
         there = here + (-1 if backward else 1)
@@ -133,10 +141,12 @@ class Topology:
         for network in range(self.noc.networks):
             gate = self.router(network, self.floor.hub)
             wires += [Wire(gate, self.hub, "to_hub"), Wire(self.hub, gate, "from_hub")]
-        for index, direction in enumerate(_CHIP_DIRECTIONS[: 2 * len(self.chip_shape)]):
-            if self.chip_shape[index // 2] > 1:
-                wires.append(Wire(self.hub, self.hub, direction))
-        return wires
+        # Each link has a queue of its own, so that a busy one holds up no traffic for the others.
+        axes = [axis for axis, length in enumerate(self.chip_shape) if length > 1]
+        headings = [CHIP_DIRECTIONS[2 * axis + backward] for axis in axes for backward in range(2)]
+        queues = dict(enumerate(headings, start=self.hub + 1))
+        wires += [Wire(self.hub, queue, f"{heading}.queue") for queue, heading in queues.items()]
+        return wires + [Wire(queue, self.hub, heading) for queue, heading in queues.items()]
 
 
 def chip_shape(hardware: Hardware) -> tuple[int, ...]:

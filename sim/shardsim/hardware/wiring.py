@@ -9,9 +9,9 @@ from shardsim.config.numbers import ceil_div
 from shardsim.hardware.loop import state
 from shardsim.hardware.loop.state import NONE, State, table
 from shardsim.hardware.spec import Dram
-from shardsim.hardware.topology import STEPS, Topology, Wire
+from shardsim.hardware.topology import CHIP_DIRECTIONS, STEPS, Topology, Wire
 
-_RING_NAMES = (*STEPS, "x+", "x-", "y+", "y-", "z+", "z-")
+_RING_NAMES = (*STEPS, *CHIP_DIRECTIONS)
 _NO_RING = len(_RING_NAMES)
 
 
@@ -74,12 +74,13 @@ class _Network:
         for column in ("first_input", "first_lane", "branch_lane"):
             links[column] += np.repeat(np.arange(chips) * self.lane_count, len(self.wires))
         for link, wire in enumerate(self.wires):
-            for chip in range(chips if wire.joins_chips else 0):
-                neighbour, wraps = self.topology.neighbour(chip, wire)
-                first_lane = neighbour * self.lane_count + self.first_lane[link]
+            for chip in range(0 if wire.on_noc else chips):
                 here = chip * len(self.wires) + link
-                links["first_lane"][here], links["wraps"][here] = first_lane, wraps
-                lanes["feeder"][first_lane : first_lane + self._width(wire)] = here
+                neighbour, links["wraps"][here] = self.topology.neighbour(chip, wire)
+                if wire.joins_chips:
+                    first_lane = neighbour * self.lane_count + self.first_lane[link]
+                    links["first_lane"][here] = first_lane
+                    lanes["feeder"][first_lane : first_lane + self._width(wire)] = here
         on_chip, router = np.divmod(np.arange(chips * routers), routers)
         outbox = on_chip * self.lane_count + self.outboxes[router]
         ports = table(state.Port, len(router), chip=on_chip, router=router)
@@ -91,7 +92,7 @@ class _Network:
         return self.lane_count - count
 
     def _width(self, wire: Wire) -> int:
-        carries_leavers = self.hardware.chips > 1 and not wire.joins_chips
+        carries_leavers = self.hardware.chips > 1 and wire.on_noc
         return 2 * state.LEAVING_CHIP if carries_leavers else state.LEAVING_CHIP
 
     def _links(self) -> Any:
@@ -135,14 +136,16 @@ class _Network:
         for link, wire in enumerate(self.wires):
             first = int(self.first_lane[link])
             last = first + self._width(wire)
-            feeder[first:last], router[first:last] = link, wire.to_router
+            feeder[first:last], router[first:last] = link, min(wire.to_router, topology.hub)
             if wire.direction == "eject":
                 lanes["event_kind"][first] = state.INBOX_READY
                 continue
             bit[first:last] = np.arange(first, last) - self.first_input[wire.to_router]
             if _ring(wire) != _NO_RING:
                 ring[first + state.PAST_DATELINE : last : 2] = _ring(wire)
-            if wire.joins_chips:
+            if wire.direction != wire.heading:
+                lanes["exit"][first:last] = topology.link[wire.to_router, wire.heading]
+            if not wire.on_noc:
                 buffer_bytes = self.hardware.interconnect.buffer_bytes
                 lanes["capacity_flits"][first:last] = ceil_div(buffer_bytes, noc.flit_bytes)
 
@@ -158,7 +161,7 @@ class _Network:
 
 
 def _ring(wire: Wire) -> int:
-    return _RING_NAMES.index(wire.direction) if wire.direction in _RING_NAMES else _NO_RING
+    return _RING_NAMES.index(wire.heading) if wire.heading in _RING_NAMES else _NO_RING
 
 
 def _memories(topology: Topology) -> Any:

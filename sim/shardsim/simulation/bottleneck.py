@@ -17,6 +17,7 @@ from shardsim.tensors.dtypes import Ints
 
 SATURATED = 0.7
 IMBALANCED = 1.5
+_MANY_REQUESTS = 32  # for each core
 _ROW_MISS_SHARE = 0.25  # of a channel's occupied time
 
 
@@ -34,6 +35,7 @@ class Evidence:
     totals: Ints  # ps by kernel and activity
     imbalance: float
     dram_bytes: int
+    dram_requests: int
 
     @property
     def duration_ps(self) -> int:
@@ -56,6 +58,8 @@ class Evidence:
             self._issue(),
         ]
         top = max(findings, key=lambda finding: finding.share)
+        if top.label == "row_misses" and self._dram_requests().share >= SATURATED:
+            top = self._dram_requests()  # fewer misses would not help
         if top.share < SATURATED:
             top = self._waiting(top)
         spread_evenly = top.label.startswith("dram") and self.utilization().dram >= SATURATED
@@ -83,16 +87,21 @@ class Evidence:
 
     def _dram_requests(self) -> Finding:
         _, share = self._busiest(self.span.usage.port_requests)
-        detail = f"a DRAM port is at {share:.0%} of its request rate; larger pages would help"
+        detail = f"a DRAM port is at {share:.0%} of its request rate; try larger pages"
         return Finding(share, "dram_request_rate", detail)
 
     def _link(self) -> Finding:
         index, share = self._busiest(self.span.usage.links)
-        wires = self.machine.topology.wires
-        label = "chip_link" if wires[index % len(wires)].joins_chips else "noc_link"
-        return Finding(
-            share, label, f"{self.machine.link_name(index)} is busy {share:.0%} of the time"
-        )
+        machine, usage = self.machine, self.span.usage
+        detail = f"{machine.link_name(index)} is busy {share:.0%} of the time"
+        if not machine.topology.wires[index % len(machine.topology.wires)].on_noc:
+            return Finding(share, "chip_link", detail)
+        flits = usage.links[index] / machine.hardware.cycle_ps
+        if usage.link_bytes[index] < flits * machine.hardware.noc.flit_bytes / 3:
+            return Finding(
+                share, "request_rate", f"{detail}, mostly with headers; try larger pages"
+            )
+        return Finding(share, "noc_link", detail)
 
     def _compute(self) -> Finding:
         shares = self._by_core("compute")
@@ -102,7 +111,7 @@ class Evidence:
     def _issue(self) -> Finding:
         index, share = self._busiest(self._column("issue"))
         name = self.kernels[index].kernel.name
-        detail = f"{name} issues requests {share:.0%} of the time; larger pages would help"
+        detail = f"{name} issues requests {share:.0%} of the time; try larger pages"
         return Finding(share, "dram_request_rate" if self.dram_bytes else "request_rate", detail)
 
     def _waiting(self, busiest: Finding) -> Finding:
@@ -117,6 +126,11 @@ class Evidence:
         if handshake > (1 - busiest.share) / 2 and dram_wait < SATURATED:
             detail = f"cores await multicasts {handshake:.0%} of the time; try a larger in0_block_w"
             return Finding(handshake, "multicast_handshake", detail)
+        page_bytes = self.dram_bytes / max(self.dram_requests, 1)
+        many = self.dram_requests >= _MANY_REQUESTS * len(self._by_core("dram"))
+        if many and page_bytes < hardware.dram.channel_gb_per_s * hardware.dram.read_gap_ns:
+            detail = f"cores await a few {page_bytes:.0f} B requests at a time; try larger pages"
+            return Finding(1, "request_rate", detail)
         return Finding(
             1, "latency", f"nothing is saturated; at most, {busiest.detail.split(';')[0]}"
         )

@@ -82,7 +82,9 @@ class Counters:
         ):
             chip, within = divmod(index, len(topology.wires))
             wire = topology.wires[within]
-            network, node = (None, None) if wire.joins_chips else topology.place_of(wire)
+            if wire.direction != wire.heading:  # its figures are those of the link that it feeds
+                continue
+            network, node = topology.place_of(wire) if wire.on_noc else (None, None)
             busy = round(link["busy_ps"] / machine.hardware.cycle_ps)
             results[machine.link_name(index)] = LinkResult(
                 chip=chip,

@@ -77,6 +77,7 @@ def _op(
         machine.recorder.kernel_totals[kernels],
         facts.imbalance,
         traffic.dram_read_bytes + traffic.dram_write_bytes,
+        traffic.dram_requests,
     )
     bottleneck, detail = evidence.bottleneck()
     start_cycle = ceil_div(span.start_ps, cycle_ps)

@@ -15,9 +15,10 @@ from shardsim.tensors.dtypes import Ints
 
 @dataclass(frozen=True)
 class Usage:
-    """Picoseconds for which each shared resource was in use."""
+    """Picoseconds for which each shared resource was in use, and the data that links carried."""
 
     links: Ints
+    link_bytes: Ints
     channels: Ints
     row_waits: Ints
     channel_overheads: Ints
@@ -28,6 +29,7 @@ class Usage:
         state, now_ps = machine.fabric.state, machine.clock.now_ps
         return cls(
             busy_until(state.links, now_ps),
+            np.array(state.links.payload_bytes),
             busy_until(state.channels, now_ps),
             np.array(state.channels.row_wait_ps),
             np.array(state.channels.overhead_ps),

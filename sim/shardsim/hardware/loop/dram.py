@@ -62,6 +62,7 @@ def serve(s: State, channel_id: int, now_ps: int) -> None:
         address += bursts * dram.burst_bytes
 
     traffic = s.ops[s.transfers[packet.transfer].op]
+    traffic.dram_requests += 1
     if packet.kind == WRITE:
         channel.write_bytes += packet.size_bytes
         traffic.dram_write_bytes += packet.size_bytes
@@ -152,7 +153,8 @@ def _move_bursts(s: State, channel: Channel, packet: Packet, bursts: int, now_ps
     recovery_ps = dram.write_recovery_ps if channel.writing else 0
     bank.close_ps = max(bank.close_ps, channel.free_ps + recovery_ps)
     channel.overhead_ps += bus_ps - idle_ps
-    channel.row_wait_ps += start_ps - bus_ps
+    if row_ps > packet.ready_ps + dram.precharge_ps + dram.activate_ps:  # else it is only latency
+        channel.row_wait_ps += start_ps - bus_ps
     channel.busy_ps += data_ps
     channel.bursts += bursts
 

@@ -216,7 +216,7 @@ class Channel:
     activate_ps: int  # the earliest next activate
     refresh_ps: int  # when the next refresh is due
     busy_ps: int
-    row_wait_ps: int  # time that the bus stood idle while a row was opened
+    row_wait_ps: int  # time that the bus stood idle because rows were opened too often
     overhead_ps: int  # and while it turned round or the banks were refreshed
     read_bytes: int
     write_bytes: int
@@ -254,6 +254,7 @@ class DramTiming:
 
 
 class OpTraffic:
+    dram_requests: int
     dram_read_bytes: int
     dram_write_bytes: int
     noc_bytes: int

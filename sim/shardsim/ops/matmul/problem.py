@@ -19,7 +19,8 @@ _KEYS = ("lhs", "rhs", "init")
 class Problem:
     maps: Maps
     sizes: dict[str, int]  # by loop
-    leading_ones: int = 0  # axes of size 1 before the output's own, as in [1, 1, M, N]
+    split_loop: str  # the one that is dealt out to the chips
+    leading_ones: int  # axes of size 1 before the output's own, as in [1, 1, M, N]
 
     @classmethod
     def of(cls, short_maps: str | None, shapes: list[tuple[int, ...]]) -> Self:
@@ -47,16 +48,12 @@ class Problem:
                 problem = f"neither lhs nor rhs gives the size of {loop.upper()}"
                 raise InputError(problem, "add init, with the output's shape", "indexing_maps")
         model = shapes[OUT] if len(shapes) > OUT else shapes[LHS]
-        return cls(maps, {"b": 1} | sizes, max(len(model) - len(maps[OUT]), 0))
+        split_loop = "b" if sizes.get("b", 1) > 1 else "m"
+        return cls(maps, {"b": 1} | sizes, split_loop, max(len(model) - len(maps[OUT]), 0))
 
     @property
     def output_shape(self) -> tuple[int, ...]:
         return (1,) * self.leading_ones + tuple(self.sizes[loop] for loop in self.maps[OUT])
-
-    @property
-    def split_loop(self) -> str:
-        """The loop that is dealt out to the chips."""
-        return "b" if self.sizes["b"] > 1 else "m"
 
     def split_axis(self, operand: int) -> int | None:
         """Counted from the end."""

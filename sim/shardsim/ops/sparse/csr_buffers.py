@@ -96,21 +96,22 @@ class CsrBuffers:
         starts = np.zeros_like(ends)
         starts[..., 1:] = -(-ends[..., :-1] // ALIGNMENT) * ALIGNMENT
         is_filler = (np.arange(needed) % self.group >= self.cores).reshape(regions, -1)
-        for broken, fault in (
-            (ends < starts, "before its partition's start, {start}"),
-            ((ends > room) & (ends > starts), f"past the {room} entries that there are"),
-            (is_filler & (ends != starts), "but it pads its group and must repeat {start}"),
-        ):
-            if broken.any():
-                at = tuple(np.argwhere(broken)[0])
-                raise InputError(
-                    f"pointer {at[1] * ends.shape[2] + at[2]}{_on_chip(at[0], chips)} is "
-                    f"{ends[at]}, {fault.format(start=starts[at])}",
-                    "each pointer is a partition's end, and the next starts at a multiple of 8; "
-                    f"check layout ({self.layout}), the number of minibatches ({self.minibatches}) "
-                    f"and hardware.sparse_cores.count ({self.cores_per_chip})",
-                    "row_pointers",
-                )
+        faults = {
+            "before its partition's start, {start}": ends < starts,
+            f"past the {room} entries that there are": (ends > room) & (ends > starts),
+            "but it pads its group and must repeat {start}": is_filler & (ends != starts),
+        }
+        if len(broken := np.argwhere(np.any(list(faults.values()), axis=0))):
+            at = tuple(broken[0])
+            fault = next(text for text, where in faults.items() if where[at])
+            raise InputError(
+                f"pointer {at[1] * ends.shape[2] + at[2]}{_on_chip(at[0], chips)} is "
+                f"{ends[at]}, {fault.format(start=starts[at])}",
+                "each pointer is a partition's end, and the next starts at a multiple of 8; "
+                f"check layout ({self.layout}), the number of minibatches ({self.minibatches}) "
+                f"and hardware.sparse_cores.count ({self.cores_per_chip})",
+                "row_pointers",
+            )
         bases = np.arange(regions)[:, None] * room
         shape = (self.cores, self.minibatches, self.group)
         return (

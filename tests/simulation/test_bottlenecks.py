@@ -1,0 +1,91 @@
+"""Each label, on a workload built to have it. The matmul and lookup tests cover the rest."""
+
+import pytest
+
+import shardsim
+from support import run_op, run_scripts
+
+
+def reads(readers, hardware, **read):
+    return run_scripts({"cores": readers, "steps": [{"read": read}]}, hardware=hardware).ops["y"]
+
+
+@pytest.mark.parametrize("chip", ["wormhole_n150", "blackhole_p150", "reference"])
+@pytest.mark.parametrize("cores", [[0, 0], "all"])
+def test_small_pages_are_bound_by_request_rate_and_large_ones_by_bandwidth(chip, cores):
+    small, large = (
+        reads(cores, chip, channel=0, bytes=page, count=2**18 // page) for page in (64, 8192)
+    )
+    assert (small.bottleneck, large.bottleneck) == ("dram_request_rate", "dram_bandwidth")
+    assert small.cycles > 2 * large.cycles
+
+
+def test_narrow_embedding_rows_are_bound_by_request_rate():
+    tensors = {"ids": {"shape": [64, 1024]}, "w": {"shape": [10**5, 32], "dtype": "bf16"}}
+    op = {
+        "op": "embedding",
+        "input": "ids",
+        "weight": "w",
+        "memory": {"pages": "tiles", "buffer": "l1"},
+    }
+    assert (
+        run_op(op, "blackhole_p150", tensors=tensors, timing_only=True).ops["y"].bottleneck
+        == "dram_request_rate"
+    )
+
+
+@pytest.mark.parametrize("chip", ["wormhole_n150", "blackhole_p150", "reference"])
+def test_narrow_rows_read_a_few_at_a_time_are_bound_by_request_rate_too(chip):
+    tensors = {"ids": {"shape": [8192]}, "w": {"shape": [10**5, 32], "dtype": "bf16"}}
+    op = {"op": "embedding", "input": "ids", "weight": "w"}
+    assert "request_rate" in run_op(op, chip, tensors=tensors, timing_only=True).ops["y"].bottleneck
+
+
+def test_a_stride_through_one_bank_is_bound_by_row_misses():
+    assert (
+        reads([0, 0], "reference", channel=0, bytes=64, count=500, stride=32 * 1024).bottleneck
+        == "row_misses"
+    )
+
+
+def test_one_read_at_a_time_is_bound_by_latency():
+    assert (
+        reads([0, 0], "reference", channel=0, bytes=1024, count=100, in_flight=1).bottleneck
+        == "latency"
+    )
+
+
+def test_small_reads_from_l1_are_bound_by_request_rate():
+    assert (
+        reads([0, 0], "reference", cores=[1, 1], bytes=64, count=500).bottleneck == "request_rate"
+    )
+
+
+def test_a_saturated_link_is_named():
+    op = reads([[1, 0], [7, 0]], "reference", cores=[0, 0], bytes=4096, count=20)
+    assert (op.bottleneck, op.bottleneck_detail.split()[0]) == (
+        "noc_link",
+        "noc[0].node[1,0].inject",
+    )
+
+
+def test_link_width_changes_a_noc_bound_op_and_not_a_compute_bound_one():
+    def run(flit_bytes):
+        chip = shardsim.load_hardware(overrides={"noc.flit_bytes": flit_bytes})
+        square = {"shape": [1024, 1024], "dtype": "f64"}
+        matmul = run_op(
+            {"op": "matmul", "lhs": "a", "rhs": "a"}, chip, tensors={"a": square}, timing_only=True
+        )
+        return reads([0, 0], chip, cores=[1, 0], bytes=4096, count=100), matmul.ops["y"]
+
+    (narrow_copy, narrow_matmul), (wide_copy, wide_matmul) = run(128), run(256)
+    assert narrow_copy.cycles / wide_copy.cycles == pytest.approx(33 / 17, rel=0.03)
+    assert wide_matmul.cycles == pytest.approx(narrow_matmul.cycles, rel=0.03)
+    assert narrow_matmul.bottleneck == wide_matmul.bottleneck == "compute"
+
+
+def test_a_tiny_op_in_a_chain_is_bound_by_launch():
+    relu = {"op": "elementwise", "fn": "relu", "memory": "l1"}
+    ops = {"a": relu | {"inputs": "x"}, "b": relu | {"inputs": "a"}}
+    result = shardsim.simulate({"tensors": {"x": {"shape": [32, 32]}}, "ops": ops}, "wormhole_n150")
+    assert result.ops["b"].bottleneck == "launch"

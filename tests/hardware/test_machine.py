@@ -15,7 +15,7 @@ from shardsim.hardware.launch import Launch
 from shardsim.hardware.machine import Machine
 from shardsim.hardware.recorder import BINS
 from shardsim.tensors.tensor import requests
-from support import PLAIN, run_scripts, script
+from support import HOP, PLAIN, run_scripts, script
 
 
 def launch_on(**keys):
@@ -72,7 +72,7 @@ def write_to_chip(chip, size_bytes, **interconnect):
 def test_each_hop_between_chips_costs_its_latency_both_ways_and_its_bytes():
     one_hop = write_to_chip(1, 100)
     assert write_to_chip(1, 100, latency_ns=1500) - one_hop == pytest.approx(2 * 500)
-    assert write_to_chip(3, 100) - one_hop == pytest.approx(2 * (2 * 1000 + 100), abs=1)
+    assert write_to_chip(3, 100) - one_hop == pytest.approx(2 * (2 * (HOP + 1000) + 100), abs=1)
     assert write_to_chip(7, 100) == one_hop  # the short way round the ring
     assert write_to_chip(7, 100, topology="torus_3d") == write_to_chip(3, 100)
 

@@ -83,7 +83,8 @@ class Evidence:
                 f"{name} waits for rows to open {waits:.0%} of the time, and moves data {data:.0%}"
             )
             return Finding(share, "row_misses", detail)
-        return Finding(share, "dram_bandwidth", f"{name} moves data {data:.0%} of the time")
+        detail = f"{name} is occupied {share:.0%} of the time, and moves data {data:.0%}"
+        return Finding(share, "dram_bandwidth", detail)
 
     def _dram_requests(self) -> Finding:
         _, share = self._busiest(self.span.usage.port_requests)

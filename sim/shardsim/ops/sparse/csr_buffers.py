@@ -156,13 +156,15 @@ class IdBuffers:
         )
         self._group, self._cores_per_chip = buffers.group, buffers.cores_per_chip
 
-    def requests(self, source: int, minibatch: int) -> Requests:
+    def requests(self, source: int, minibatch: int, part: int = 0, parts: int = 1) -> Requests:
+        """The pointers, and one of several equal parts of the entries."""
         first = (source % self._cores_per_chip * self._starts.shape[1] + minibatch) * self._group
         entries = range(self._starts[source, minibatch], self._ends[source, minibatch])
-        parts = (range(first, first + self._group), entries, entries, entries)
+        entries = entries[len(entries) * part // parts : len(entries) * (part + 1) // parts]
+        runs = (range(first, first + self._group), entries, entries, entries)
         row = np.zeros(1, np.int64)
         return np.concatenate(
-            [t.region(row, part) for t, part in zip(self.tensors, parts, strict=True)]
+            [t.region(row, run) for t, run in zip(self.tensors, runs, strict=True)]
         )
 
 

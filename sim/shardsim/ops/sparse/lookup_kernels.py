@@ -47,7 +47,8 @@ class _Exchange:
         schedule = self.schedule
         for pass_ in range(schedule.passes):
             for minibatch, round_ in enumerate(schedule.rounds_of(pass_)):
-                yield from core.read_spread(kernel, self.lookup.ids.requests(core.index, minibatch))
+                ids = self.lookup.ids.requests(core.index, minibatch, pass_, schedule.passes)
+                yield from core.read_spread(kernel, ids)
                 entries = int(schedule.entries.counts[core.index, round_].sum())
                 yield from core.compute_spread(kernel, entries, core.spec.dedup_cycles)
                 yield from self._round(core, kernel, schedule.batches(core.index, round_))

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint accuracy bench
 
 demo: $(INSTALLED)
 	$(BIN)/shardsim run dlrm
@@ -16,6 +16,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+accuracy: $(INSTALLED)
+	$(BIN)/python benchmarks/accuracy.py --publish --out reports/accuracy.csv
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/packet_loop.py

@@ -21,7 +21,7 @@ REPEATS = 3
 
 def floor_plan(buffer_flits: int) -> FloorPlan:
     """Wormhole's NoC, without the costs that the baseline leaves out."""
-    plain = {"l1_latency_cycles": 0, "write_efficiency": 1, "read_efficiency": 1}
+    plain = {"l1_latency_cycles": 0, "link_efficiency": 1, "read_efficiency": 1}
     chip = {
         "extends": "wormhole_n150",
         "noc": plain | {"buffer_flits": buffer_flits},

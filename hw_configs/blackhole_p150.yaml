@@ -23,8 +23,8 @@ dense_cores:
   pack_bytes_per_cycle: 64        # assumed: as Wormhole
   pack_add_bytes_per_cycle: 64    # fitted: the packer adding into L1
   product_cycles: 2.5             # fitted: the matrix unit's set-up for each pair of tiles
-  subblock_cycles: 50             # fitted: handing dest from the matrix unit to the packer
-  step_cycles: 50                 # fitted: waiting on and releasing the input buffers
+  subblock_cycles: 30             # fitted: handing dest from the matrix unit to the packer
+  step_cycles: 120                # fitted: waiting on and releasing the input buffers
   tilize_cycles: 100              # fitted: turning 32 rows into one tile
   vector_lanes: 32                # derived: as Wormhole
   activation_cycles:
@@ -49,7 +49,7 @@ dense_cores:
     dram_write: 26                # fitted
     multicast: 24                 # fitted
     retarget: 10                  # fitted: working out a new target's address
-    matmul: 40                    # fitted
+    matmul: 42                    # fitted
     embedding: 40                 # fitted
     stream: 40                    # assumed: as matmul
 
@@ -62,7 +62,7 @@ dram:
   banks: 16                       # assumed: GDDR6
   row_bytes: 4096                 # assumed: GDDR6, with its two halves in step
   burst_bytes: 64                 # assumed: likewise
-  queue_bytes: 8192               # assumed: 128 bursts
+  queue_bytes: 2048               # fitted: how far the controller looks for row hits
   activate_ns: 15.4               # assumed: GDDR6
   precharge_ns: 15.4              # assumed: GDDR6
   row_open_ns: 30.2               # assumed: GDDR6
@@ -87,8 +87,8 @@ noc:
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
   l1_latency_cycles: 20           # fitted: from a request's arrival to its answer
-  write_efficiency: 0.975         # fitted: how fast a port draws a write's data from L1
-  read_efficiency: 0.966          # fitted: and a read's
+  link_efficiency: 0.97           # fitted: the share of a flit per cycle that a link sustains
+  read_efficiency: 0.966          # fitted: and a port that answers a read from L1
   reserve_cycles: 5               # fitted: the fixed part of a multicast's path reservation
   reserve_hop_cycles: 16          # fitted: and its trip out and back, for each hop
 

@@ -10,7 +10,7 @@ dense_cores:
 
 sparse_cores:
   lanes: 16                       # published: JAX
-  requests_in_flight: 14          # fitted: rows that one subcore's DMA has outstanding
+  requests_in_flight: 24          # fitted: rows that one subcore's DMA has outstanding
 
 dram:
   channels: 64                    # assumed

@@ -39,7 +39,7 @@ sparse_cores:
   lanes: 8                        # published: JAX
   scratchpad_bytes: 8 MiB         # derived: JAX's 512 KiB for each subcore
   window_rows: 128                # assumed: as JAX's example gather
-  requests_in_flight: 6           # fitted: rows that one subcore's DMA has outstanding
+  requests_in_flight: 8           # fitted: rows that one subcore's DMA has outstanding
 
 dram:
   channels: 32                    # assumed: each stands for several HBM pseudo-channels

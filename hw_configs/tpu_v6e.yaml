@@ -13,7 +13,7 @@ dense_cores:
 sparse_cores:
   count: 2                        # published: CLOUD
   scratchpad_bytes: 4 MiB         # derived: JAX's 256 KiB for each subcore
-  requests_in_flight: 6           # assumed: as v5p
+  requests_in_flight: 8           # assumed: as v5p
 
 dram:
   channels: 16                    # assumed

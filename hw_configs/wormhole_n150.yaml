@@ -23,8 +23,8 @@ dense_cores:
   pack_bytes_per_cycle: 64        # published: ISA
   pack_add_bytes_per_cycle: 32    # published: ISA
   product_cycles: 2               # fitted: the matrix unit's set-up for each pair of tiles
-  subblock_cycles: 50             # fitted: handing dest from the matrix unit to the packer
-  step_cycles: 50                 # fitted: waiting on and releasing the input buffers
+  subblock_cycles: 30             # fitted: handing dest from the matrix unit to the packer
+  step_cycles: 120                # fitted: waiting on and releasing the input buffers
   tilize_cycles: 100              # fitted: turning 32 rows into one tile
   vector_lanes: 32                # published: ISA
   activation_cycles:
@@ -49,7 +49,7 @@ dense_cores:
     dram_write: 25                # fitted
     multicast: 22                 # fitted
     retarget: 14                  # fitted: working out a new target's address
-    matmul: 35                    # fitted
+    matmul: 42                    # fitted
     embedding: 40                 # fitted
     stream: 35                    # assumed: as matmul
 
@@ -87,8 +87,8 @@ noc:
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
   l1_latency_cycles: 20           # fitted: from a request's arrival to its answer
-  write_efficiency: 0.975         # fitted: how fast a port draws a write's data from L1
-  read_efficiency: 0.9            # fitted: and a read's
+  link_efficiency: 0.97           # fitted: the share of a flit per cycle that a link sustains
+  read_efficiency: 0.9            # fitted: and a port that answers a read from L1
   reserve_cycles: 6               # fitted: the fixed part of a multicast's path reservation
   reserve_hop_cycles: 16          # fitted: and its trip out and back, for each hop
 

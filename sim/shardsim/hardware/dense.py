@@ -23,6 +23,11 @@ class Stages:
     def cycles(self) -> float:
         return max(self.unpack, self.math, self.pack)
 
+    @property
+    def drain_cycles(self) -> float:
+        """What is left to do once the slowest stage has finished, if nothing follows."""
+        return min(max(self.unpack, self.math), self.pack)
+
 
 def passes(hardware: Hardware, fidelity: FidelityName, *dtypes: DTypeName) -> float:
     """How many times the matrix unit goes over each product."""

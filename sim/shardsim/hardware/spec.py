@@ -163,7 +163,7 @@ class Noc(Settings):
     hop_cycles: Count = 2
     port_cycles: Count = 2
     l1_latency_cycles: Index = 4
-    write_efficiency: Fraction = 1
+    link_efficiency: Fraction = 1
     read_efficiency: Fraction = 1
     reserve_cycles: Index = 0
     reserve_hop_cycles: Index = 4

@@ -197,7 +197,7 @@ def _settings(topology: Topology) -> Any:
         flit_bytes=noc.flit_bytes,
         header_flits=noc.header_flits,
         packet_bytes=noc.packet_bytes,
-        write_flit_ps=round(hardware.cycle_ps / noc.write_efficiency),
+        link_flit_ps=round(hardware.cycle_ps / noc.link_efficiency),
         read_flit_ps=round(hardware.cycle_ps / noc.read_efficiency),
         l1_latency_ps=noc.l1_latency_cycles * hardware.cycle_ps,
         chip_link_ps_per_mib=_ps_per_mib(hardware.interconnect.link_gb_per_s),

@@ -179,7 +179,7 @@ def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
 @step
 def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
     loop = s.loop[0]
-    busy_ps = packet.flits * loop.cycle_ps
+    busy_ps = packet.link_ps
     if link.joins == CHIPS:
         wire_bytes = packet.payload_bytes + loop.chip_link_header_bytes
         busy_ps = (wire_bytes * loop.chip_link_ps_per_mib >> 20) + 1

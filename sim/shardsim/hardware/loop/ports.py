@@ -119,10 +119,13 @@ def complete(s: State, packet_id: int, now_ps: int) -> None:
         if transfer.unlanded == 0:
             _signal(s, transfer_id, LANDED, here)
     if packet.kind == READ:
-        flit_ps = loop.read_flit_ps if packet.channel == NONE else loop.cycle_ps
-        _load(s, packet, DATA, packet.size_bytes, flit_ps)
+        _load(s, packet, DATA, packet.size_bytes)
+        if packet.channel == NONE:
+            packet.stream_ps = max(
+                packet.link_ps, _whole_cycles(s, packet.flits * loop.read_flit_ps)
+            )
     else:
-        _load(s, packet, ACK, 0, loop.cycle_ps)
+        _load(s, packet, ACK, 0)
     packet.destination = transfer.port
     packet.ready_ps = now_ps
     enqueue(s, s.ports[here].replies, packet_id)
@@ -144,7 +147,7 @@ def _cut_packet(s: State, transfer_id: int) -> int:
     packet.address = request.address
     packet.size_bytes = min(request.size_bytes, loop.packet_bytes)
     payload_bytes = 0 if transfer.kind == READ else packet.size_bytes
-    _load(s, packet, transfer.kind, payload_bytes, loop.write_flit_ps)
+    _load(s, packet, transfer.kind, payload_bytes)
     transfer.unissued -= 1
     packet.ends_transfer = transfer.unissued == 0
     request.address += packet.size_bytes
@@ -158,13 +161,19 @@ def _cut_packet(s: State, transfer_id: int) -> int:
 
 
 @step
-def _load(s: State, packet: Packet, kind: int, payload_bytes: int, flit_ps: int) -> None:
+def _load(s: State, packet: Packet, kind: int, payload_bytes: int) -> None:
     loop = s.loop[0]
     packet.kind = kind
     packet.payload_bytes = payload_bytes
     packet.flits = max(1, loop.header_flits - (-payload_bytes // loop.flit_bytes))
-    cycles = (packet.flits * flit_ps + loop.cycle_ps // 2) // loop.cycle_ps
-    packet.stream_ps = cycles * loop.cycle_ps
+    packet.link_ps = _whole_cycles(s, packet.flits * loop.link_flit_ps)
+    packet.stream_ps = packet.link_ps
+
+
+@step
+def _whole_cycles(s: State, time_ps: int) -> int:
+    cycle_ps = s.loop[0].cycle_ps
+    return (time_ps + cycle_ps // 2) // cycle_ps * cycle_ps
 
 
 @step

@@ -58,8 +58,8 @@ class Loop:
     flit_bytes: int
     header_flits: int
     packet_bytes: int
-    write_flit_ps: int  # how fast a port draws a flit from its memory
-    read_flit_ps: int
+    link_flit_ps: int
+    read_flit_ps: int  # how fast a port draws the answer to a read from L1
     l1_latency_ps: int
     chip_link_ps_per_mib: int
     chip_link_header_bytes: int
@@ -86,7 +86,8 @@ class Packet:
     flits: int
     payload_bytes: int
     ready_ps: int  # when its head reaches the front end of its lane
-    stream_ps: int  # from head to tail
+    link_ps: int  # for which it holds a link of the NoC
+    stream_ps: int  # from head to tail, which is longer if its source is slower than a link
     destination: int  # a port
     lane_ahead: int
     branch: int  # for a multicast, the part of the tree that it crosses next

@@ -62,6 +62,12 @@ class _Costs:
         def step(*, first: bool, last: bool) -> list[Stages]:
             return [numerics.step(shape, first=first, last=last) for shape in shapes]
 
+        def total(stages: list[Stages]) -> float:
+            # The next step cannot start until the packer is done, if it adds in L1 or if the only
+            # subblock has to be loaded back.
+            drains = numerics.packer_l1_acc or len(stages) == 1
+            return sum(each.cycles for each in stages) + drains * stages[-1].drain_cycles
+
         # The unpacker transposes rhs on the way in. Anything else takes a pass of its own.
         each_step = numerics.hardware.dense_cores.step_cycles
         if not problem.is_plain(LHS):
@@ -75,15 +81,15 @@ class _Costs:
 
         last_step, results = each_step, step(first=work.steps == 1, last=True)
         if numerics.bias:
-            last_step += sum(stages.cycles for stages in results)
+            last_step += total(results)
             results = [numerics.bias_pass(m * n) for m, _, n in shapes]
         if not problem.is_plain(OUT):
             turns = [numerics.rearrange(m * n, numerics.out) for m, _, n in shapes]
             results = [stages + turn for stages, turn in zip(results, turns, strict=True)]
         return cls(
-            each_step + sum(stages.cycles for stages in step(first=True, last=False)),
-            each_step + sum(stages.cycles for stages in step(first=False, last=False)),
-            last_step + min(results[0].math, results[0].pack),  # the pipeline fills and drains
+            each_step + total(step(first=True, last=False)),
+            each_step + total(step(first=False, last=False)),
+            last_step + results[0].drain_cycles,
             [stages.cycles for stages in results],
         )
 
@@ -120,12 +126,16 @@ class _ChipRun:
 
     def start(self, chip: int) -> None:
         start = partial(self.launch.start, chip, issue_cycles=self.core.issue_cycles.matmul)
+        # A shard's tiles follow each other in one channel, so no address has to be worked out.
+        costs, rhs = self.core.issue_cycles, self.work.rhs.layout
+        rhs_issue_cycles = costs.dram_read if rhs.sharded and rhs.buffer == "dram" else costs.matmul
         for core in self.inlets[LHS]:
             share = self.shares.get(core)
             network = share.networks[LHS] if share else 1
             start(core, "reader", self._read, network=network, share=0 if share else 1)
         for core, share in self.shares.items():
-            start(core, "writer", partial(self._write, share), network=share.networks[RHS])
+            writer, network = partial(self._write, share), share.networks[RHS]
+            start(core, "writer", writer, network=network, issue_cycles=rhs_issue_cycles)
             start(core, "compute", self._compute, share=1)
             self.launch.work_planned += len(self.work.blocks()) * self.work.steps
 
@@ -137,6 +147,8 @@ class _ChipRun:
         for batch, row, _ in self.work.blocks():
             for step in steps:
                 block = self.tiles.input(LHS, batch, feed.start + row, step)
+                if batch and self.work.keeps_lhs:
+                    block = block[:0]
                 yield from self._bring(kernel, LHS, feed.senders[step], self.work.lhs, block)
         yield from kernel.barrier()
 

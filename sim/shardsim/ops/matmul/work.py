@@ -7,7 +7,7 @@ from typing import Any
 from shardsim.config.numbers import ceil_div
 from shardsim.ops.base import TILES, Site
 from shardsim.ops.matmul.numerics import Numerics
-from shardsim.ops.matmul.problem import OUT, Problem
+from shardsim.ops.matmul.problem import LHS, OUT, Problem
 from shardsim.ops.matmul.program import Program
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
@@ -115,6 +115,12 @@ class Work:
         feeds = [*self.feeds[0], *self.feeds[1]]
         groups = [(*feed.receivers, *feed.senders, *feed.rectangle) for feed in feeds]
         return tuple(sorted({core for group in groups for core in group}))
+
+    @property
+    def keeps_lhs(self) -> bool:
+        """Whether every batch needs the same block of lhs, which a core then reads only once."""
+        one_block = self.steps == 1 and self.blocking.block == self.blocking.per_core
+        return one_block and "b" not in self.problem.maps[LHS] and not self.feeds[LHS][0].rectangle
 
     def blocks(self) -> list[tuple[int, int, int]]:
         """The batch, row and column of each block of a share, in the order that they are done."""

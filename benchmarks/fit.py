@@ -17,11 +17,11 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import least_squares
-from silicon import DEFAULT_FOLDER, read_all
-from silicon.case import predict_all
 
 from shardsim import load_hardware
 from shardsim.config.reading import read_document
+from silicon import DEFAULT_FOLDER, read_all
+from silicon.case import predict_all
 
 # The keys of each stage, as a pattern, and its families. A key belongs to the first that matches.
 STAGES = [

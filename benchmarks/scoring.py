@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from matplotlib.figure import Figure
+
 from silicon.case import Case
 
 ROOT = Path(__file__).parents[1]

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from operator import attrgetter
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import shardsim

@@ -186,7 +186,7 @@ def test_slower_links_between_chips_become_the_bottleneck():
         ([1, 2, 3], {"offsets": "ids"}, "must start at 0"),
         ([0, 1, 2], {"row_splits": "ids"}, "end at the 3 ids"),
         ([1, 2, 3], {"bag_size": 1, "offsets": "ids"}, "keep one"),
-        ([[1]], {"weights": "t"}, "weights for 1 ids"),
+        ([[1]], {"weights": "t"}, "weights for [1, 1] ids"),
         ([[1]], {"padding_idx": 100_000}, "use -100000 to 99999"),
     ],
 )
@@ -243,3 +243,56 @@ def test_any_bags_agree_with_a_loop(bags, combiner, grouping, padding, cores, ch
                 got, weights[at] @ table[ids[at]] / (divisor or 1), atol=1e-5
             )
         assert len(outputs[f"y.{name}"]) == len(bags)
+
+
+TIGHT = {"sparse_cores": {"scratchpad_bytes": "32 KiB"}}
+
+
+@pytest.mark.parametrize(
+    "limit", [{"max_ids_per_partition": 300}, {"max_unique_ids_per_partition": 100}]
+)
+def test_an_automatic_limit_takes_the_room_that_a_given_one_leaves(limit):
+    table = (
+        bag(distinct(512, 20), hardware=TIGHT, on_overflow="minibatch", **limit)
+        .ops["y"]
+        .tables["t"]
+    )
+    assert (
+        4 * (12 * table.max_ids_per_partition + 8 * table.max_unique_ids_per_partition) <= 16 * 1024
+    )
+
+
+def test_limits_that_are_said_to_fit_do_fit():
+    table = bag(distinct(512, 20), hardware=TIGHT).ops["y"].tables["t"]
+    limits = {
+        key: table[f"fitting_{key}"]
+        for key in ("max_ids_per_partition", "max_unique_ids_per_partition")
+    }
+    assert table.needs_minibatches
+    assert bag(distinct(512, 20), hardware=TIGHT, on_overflow="minibatch", **limits).cycles > 0
+
+
+def test_one_id_too_hot_for_the_scratchpad_is_taken_in_passes():
+    tensors, data = {"t": {"shape": [8, 8], "fill": "ones"}}, {"ids": np.zeros((2000, 1), int)}
+    result = run_op(
+        {"op": "embedding_bag", "table": "t", "ids": "ids"},
+        {"extends": "reference"} | TIGHT,
+        tensors=tensors,
+        data=data,
+    )
+    assert result.ops["y"].tables["t"].passes >= 500 / (16 * 1024 // (4 * 20))
+    assert (result.outputs["y"] == 1).all()
+
+
+def test_narrower_rows_are_never_much_slower():
+    op = {"op": "embedding_bag", "table": "t", "ids": "ids"}
+    f32, bf16 = (
+        run_op(
+            op,
+            "tpu_7x",
+            tensors={"t": {"shape": [10**5, 128], "dtype": dtype}},
+            data={"ids": distinct(512, 20)},
+        ).cycles
+        for dtype in ("f32", "bf16")
+    )
+    assert bf16 < 1.05 * f32

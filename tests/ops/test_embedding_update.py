@@ -147,3 +147,12 @@ def test_features_that_share_a_table_add_their_gradients(side_by_side, chips, sc
 )
 def test_bad_updates_are_refused(optimizer, keys, words):
     assert words in refusal(update, optimizer, **keys)
+
+
+def test_a_declared_slot_without_values_starts_at_its_initial_value():
+    declared = {"tensors": {"t.accumulator": {"memory": "dram"}}}
+    ops = {"bag": {"op": "embedding_bag", "table": "t", "ids": "ids"}}
+    ops["y"] = {"op": "embedding_update", "lookup": "bag", "grad": "g", "optimizer": "adagrad"}
+    data = {"t": np.ones((2, 8)), "ids": [[0]], "g": np.ones((1, 8))}
+    slot = shardsim.simulate(declared | {"ops": ops}, tensors=data).outputs["y.accumulator"]
+    assert slot[:, 0].tolist() == pytest.approx([1.1, 0.1])

@@ -216,3 +216,13 @@ def test_sigmoids_half_tile_mode_leaves_the_other_half_and_shows_as_error():
     result = matmul(np.float32([[1]]), np.zeros((1, 32), np.float32), program=program)
     assert result.outputs["y"][0].tolist() == [0.5] * 16 + [0] * 16
     assert result.ops["y"].error.max_abs == 0.5
+
+
+def test_an_integer_times_a_float_is_a_float():
+    assert matmul(np.int8([[3]]), np.float32([[0.5]])).outputs["y"].item() == 1.5
+
+
+@pytest.mark.parametrize(("m", "k"), [(64, 0), (0, 64)])
+def test_empty_batches_run_on_several_chips(m, k):
+    output = matmul(np.ones((4, m, k)), np.ones((4, k, 64)), {"chips": 2}).outputs["y"]
+    np.testing.assert_array_equal(output, np.zeros((4, m, 64)))

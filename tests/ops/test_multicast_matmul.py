@@ -178,3 +178,24 @@ def test_any_matmul_agrees_with_numpy_and_respects_both_bounds(case, chip, has_b
     for core in result.report.cores.values():
         assert min(core.busy_cycles, core.stalled_cycles, core.idle_cycles) >= 0
         assert core.busy_cycles + core.stalled_cycles + core.idle_cycles == result.cycles
+
+
+def test_an_output_in_rows_is_refused():
+    assert "reshard" in refusal(run, 64, 64, 64, memory={"pages": "rows"})
+
+
+@pytest.mark.parametrize("layout", ["height_sharded", "width_sharded", "block_sharded"])
+def test_a_sharded_init_updated_in_place_picks_the_program(layout):
+    init = {"shape": [96, 640], "dtype": "bf16", "memory": {"layout": layout}}
+    assert run(96, 256, 640, c=init, init="c", in_place=True).dram_write_bytes == 0
+
+
+def test_sharded_weights_too_wide_for_one_worker_fall_back_to_a_multicast():
+    weights = {"memory": {"buffer": "dram", "layout": "width_sharded"}}
+    assert run(32, 64, 128_256, b=weights).settings["program"]["kind"] == "mcast_1d"
+
+
+def test_a_block_of_lhs_that_all_batches_share_is_read_once():
+    program = {"kind": "mcast_1d", "mcast_in0": False, "in0_block_w": 2}
+    op = run(256, 64, 32, b={"shape": [5, 64, 32]}, indexing_maps="mk,bkn->bmn", program=program)
+    assert op.dram_read_bytes == (8 * 2 + 5 * 2) * TILE_BYTES

@@ -89,3 +89,13 @@ def test_a_tiny_op_in_a_chain_is_bound_by_launch():
     ops = {"a": relu | {"inputs": "x"}, "b": relu | {"inputs": "a"}}
     result = shardsim.simulate({"tensors": {"x": {"shape": [32, 32]}}, "ops": ops}, "wormhole_n150")
     assert result.ops["b"].bottleneck == "launch"
+
+
+def test_an_op_is_not_blamed_on_what_only_its_neighbour_uses():
+    def op(core, **read):
+        return {"op": "transfer", "scripts": [{"cores": core, "steps": [{"read": read}]}]}
+
+    hog = op([0, 0], channel=0, bytes=2048, count=400)
+    quiet = op([7, 7], cores=[6, 7], bytes=64, count=100, in_flight=1)
+    ops = shardsim.simulate({"ops": {"hog": hog, "quiet": quiet}}, "wormhole_n150").ops
+    assert (ops["hog"].bottleneck, ops["quiet"].bottleneck) == ("dram_bandwidth", "latency")

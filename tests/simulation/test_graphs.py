@@ -185,3 +185,17 @@ def test_a_reports_resolved_inputs_run_again_to_the_same_cycles(name):
         shardsim.simulate(report.workload, report.hardware, timing_only=True).cycles
         == report.cycles
     )
+
+
+def test_an_op_in_place_does_not_overtake_a_reader_that_has_to_wait():
+    ops = {
+        "reader": {"op": "elementwise", "fn": "add", "inputs": ["c", "late"]},
+        "update": matmul("a", "a", init="c", in_place=True),
+        "late": {"op": "reshard", "input": "a"},
+    }
+    assert (
+        shardsim.simulate({"ops": ops}, tensors={"a": [[1.0]], "c": [[10.0]]})
+        .outputs["reader"]
+        .item()
+        == 11
+    )

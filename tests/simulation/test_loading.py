@@ -117,7 +117,7 @@ def test_an_override_changes_one_use_of_an_anchor():
     [
         ("params.hiden", "did you mean 'hidden'"),
         ("ops.upp.fidelity", "did you mean 'up'"),
-        ("hardware.dram.chanels", "override dram.chanels"),
+        ("hardware.dram.chanels", "override: dram.chanels"),
         ("ops.up.lhs.x", "set ops.up.lhs as a whole"),
     ],
 )

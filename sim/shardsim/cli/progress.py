@@ -37,8 +37,10 @@ def _log(console: Console) -> Iterator[Reporter]:
         latest[0] = text if done is None else f"{text} ({done:.0%})"
 
     def log() -> None:
+        shown = ""
         while not over.wait(_LOG_INTERVAL_S):
-            console.out(latest[0], highlight=False)
+            if latest[0] != shown:
+                console.out(shown := latest[0], highlight=False)
 
     thread = threading.Thread(target=log, daemon=True)
     thread.start()

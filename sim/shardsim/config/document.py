@@ -54,7 +54,7 @@ class Document:
             key = _set(data, dotted, copy.deepcopy(value))
             places = {known: at for known, at in places.items() if known[: len(key)] != key}
             inherited = {known: at for known, at in inherited.items() if known[: len(key)] != key}
-            places[key] = f"override {dotted}"
+            places[key] = "override"
             for length in range(1, len(key)):
                 places.setdefault(key[:length], places[key])
         return type(self)(data, places, self.folder, inherited)
@@ -89,7 +89,7 @@ def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
     key: list[str | int] = []
     holder: Any = data
     for part in parts:
-        step = _step_into(holder, part, tuple(key), dotted)
+        step = _step_into(holder, part, tuple(key))
         key.append(step)
         if len(key) == len(parts):
             holder[step] = value
@@ -100,7 +100,7 @@ def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
     return tuple(key)
 
 
-def _step_into(holder: Any, part: str, key: Key, dotted: str) -> str | int:
+def _step_into(holder: Any, part: str, key: Key) -> str | int:
     if isinstance(holder, dict):
         return part
     if isinstance(holder, list) and part.isdecimal() and int(part) < len(holder):
@@ -108,4 +108,4 @@ def _step_into(holder: Any, part: str, key: Key, dotted: str) -> str | int:
     whole = f"set {'.'.join(map(str, key))} as a whole"
     if isinstance(holder, list):
         whole = f"use a position from 0 to {len(holder) - 1}, or {whole}"
-    raise InputError(f"{holder!r} has no '{part}' to set", whole, key, f"override {dotted}")
+    raise InputError(f"{holder!r} has no '{part}' to set", whole, key, "override")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import simpy
+from numpy.typing import NDArray
 
 from shardsim.hardware.loop import run, state
 from shardsim.hardware.loop.compiling import bound
@@ -139,6 +140,14 @@ class Fabric:
                 event = transfer.issued if signal == state.ISSUED else transfer.finished
                 assert event
                 event.succeed()
+
+    def take_users(self, op: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which links and channels an op has used. They then forget it."""
+        bit, tables = 1 << op % state.OP_BITS, (self.state.links.users, self.state.channels.users)
+        links, channels = (users & bit > 0 for users in tables)
+        for users in tables:
+            users &= ~bit
+        return links, channels
 
     def tree(
         self, sender: Sender, network: int, receivers: tuple[int, ...], listeners: tuple[int, ...]

@@ -11,12 +11,12 @@ from shardsim.config.numbers import (
     Bytes,
     BytesOrZero,
     Count,
+    Cycles,
     Fraction,
     GigabytesPerSecond,
     Index,
     Megahertz,
     Nanoseconds,
-    NonNegative,
     Point,
     Positive,
     Size2D,
@@ -29,7 +29,6 @@ ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
 
 Fidelity = Annotated[FidelityName, one_of(FidelityName)]
-Cycles = NonNegative
 
 
 class IssueCycles(Settings):

@@ -75,7 +75,7 @@ class Site(Protocol):
     def same_tensor(self, name: str, other: str) -> bool:
         """Two names mean one tensor after an op that works in place."""
 
-    def known(self, name: str) -> Array:
+    def known(self, name: str, batch: int = 0) -> Array:
         """An input's values, for those that time depends on."""
 
     def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
@@ -178,6 +178,10 @@ class Op(Settings, ABC):
         return {("after", index): name for index, name in enumerate(self.after)}
 
     def outputs(self, name: str) -> list[str]:
+        return []
+
+    def overwrites(self) -> list[str]:
+        """The operands that it changes in place."""
         return []
 
     def linked(self, ops: Mapping[str, "Op"], inputs: Collection[str]) -> Self:

@@ -39,7 +39,7 @@ def table_ids(site: Site, key: str, name: str, rows: int, batch: int = 0) -> Int
         raise InputError(
             f"id {ids.flat[bad[0]]} at position {bad[0]}{where} is out of range for a table of "
             f"{rows:,} rows",
-            f"use ids from 0 to {rows - 1}, or a table of at least {ids.max() + 1} rows",
+            f"use ids from 0 to {rows - 1}" + f", or {ids.max() + 1} rows" * bool(ids.min() >= 0),
             key,
         )
     return ids

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.model import Settings, one_of
-from shardsim.config.numbers import Bytes, BytesOrZero, Count, Index, NonNegative, Point, round_up
+from shardsim.config.numbers import Bytes, BytesOrZero, Count, Cycles, Index, Point, round_up
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.ops.base import Expected, Facts, Op, Plan, Site, Tensors
 from shardsim.tensors.tensor import MEMORY, Requests, requests
@@ -65,6 +65,8 @@ class Access(Settings):
             if key in self.model_fields_set:
                 target = "cores" if self.channel is None else "a channel"
                 raise InputError(f"{key} has no effect with {target}", "remove it", key)
+        if self.span is not None and self.span < self.bytes:
+            raise InputError("a request is larger than this", f"use {self.bytes} or more", "span")
         return self
 
 
@@ -80,8 +82,12 @@ class Step(Settings):
     read: Access | None = None
     write: Access | None = None
     multicast: Multicast | None = None
-    delay: NonNegative | None = None
+    delay: Cycles | None = None
     barrier: bool = False
+
+    @property
+    def traffic(self) -> Access | Multicast | None:
+        return self.read or self.write or self.multicast
 
     @model_validator(mode="before")
     @classmethod
@@ -100,7 +106,7 @@ class Script(Settings):
     cores: Annotated[Cores, Field(description="all, [x, y] or [[x0, y0], [x1, y1]]")]
     steps: Annotated[tuple[Step, ...], Field(min_length=1, description="a list of steps")]
     noc: Index = 0
-    issue_cycles: NonNegative | None = None
+    issue_cycles: Cycles | None = None
 
 
 class Transfer(Op):
@@ -216,6 +222,10 @@ class _ScriptWriter:
     def _action(self, step: Step, random: np.random.Generator) -> Action:
         costs = self.floor.hardware.dense_cores.issue_cycles
         given = self.script.issue_cycles
+        l1_bytes, traffic = self.floor.hardware.dense_cores.l1_bytes, step.traffic
+        if traffic and traffic.bytes > l1_bytes:
+            problem = f"{traffic.bytes:,} B does not fit a core's {l1_bytes:,} B of L1"
+            raise CapacityError(problem, f"use at most {l1_bytes}, and a larger count", "bytes")
         if step.multicast:
             receivers = self._targets(step.multicast)
             return Action(step, costs.multicast if given is None else given, receivers=receivers)
@@ -232,10 +242,6 @@ class _ScriptWriter:
         return Action(step, cycles if given is None else given, pages)
 
     def _targets(self, step: Access | Multicast) -> tuple[int, ...]:
-        l1_bytes = self.floor.hardware.dense_cores.l1_bytes
-        if step.bytes > l1_bytes:
-            problem = f"{step.bytes:,} B does not fit a core's {l1_bytes:,} B of L1"
-            raise CapacityError(problem, f"use at most {l1_bytes}, and a larger count", "bytes")
         cores = _rectangle(self.floor, step.cores or ())
         targets = tuple(core for core in cores if step.loopback or core != self.core)
         if not targets:
@@ -275,7 +281,7 @@ class _ScriptWriter:
 
 
 def _request_count(floor: FloorPlan, step: Step) -> int:
-    traffic = step.read or step.write or step.multicast
+    traffic = step.traffic
     if traffic is None:
         return 0
     targets = 1 if traffic.cores is None else len(_rectangle(floor, traffic.cores))

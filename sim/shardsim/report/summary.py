@@ -88,6 +88,8 @@ def _stack_lines(names: tuple[str, ...], tables: list[TableResult]) -> Iterator[
         "limits that fit" + f" all {first.batches} batches" * (first.batches > 1) + ": "
         f"{first.fitting_max_ids_per_partition} ids and "
         f"{first.fitting_max_unique_ids_per_partition} unique ids per partition"
+        + ", with minibatches"
+        * first.needs_minibatches
     )
 
 

@@ -46,6 +46,7 @@ class TableResult(Record):
     max_unique_ids_per_partition: int
     fitting_max_ids_per_partition: int
     fitting_max_unique_ids_per_partition: int
+    needs_minibatches: bool
     minibatches: int
     passes: int
     scratchpad_bytes: int

@@ -78,6 +78,9 @@ class Agenda:
             task.uses(self.floor.dense_cores) for task in self.tasks
         ):
             notes.append("Dense ops run data-parallel; their gradient all-reduce is not modelled.")
+        read = {name for op in self.workload.ops.values() for name in op.operands().values()}
+        if unread := [name for name in self.inputs if name not in read]:
+            notes.append(f"No op reads {', '.join(unread)}.")
         notes += [note for task in self.tasks for note in task.facts.notes]
         return [note for note in dict.fromkeys(notes) if note]
 

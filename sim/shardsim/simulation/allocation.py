@@ -31,7 +31,8 @@ class L1:
         raise CapacityError(
             f"{tensor.name} needs {size_bytes:,} B of L1 on each of its "
             f"{len(tensor.layout.holders)} cores, and {largest_gap:,} B are available",
-            "spread it over more cores, or use memory: {buffer: dram}",
+            "spread it over more cores, or " * (len(tensor.layout.holders) < self._core.count)
+            + "use memory: {buffer: dram}",
         )
 
     def free(self, tensor: Tensor) -> None:

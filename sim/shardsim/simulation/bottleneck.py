@@ -1,7 +1,7 @@
 """Names what limited an op, from how busy each resource was while it ran.
 
-The busiest resource is the bottleneck if it was near saturation. If none was, the op spent its
-time waiting, and the label says on what.
+The busiest resource that it used is the bottleneck if that was near saturation. If none was, the op
+spent its time waiting, and the label says on what.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from shardsim.tensors.dtypes import Ints
 
 SATURATED = 0.7
 IMBALANCED = 1.5
+_NEVER_STARVED = 0.95
 _MANY_REQUESTS = 32  # for each core
 _ROW_MISS_SHARE = 0.25  # of a channel's occupied time
 
@@ -60,6 +61,8 @@ class Evidence:
         top = max(findings, key=lambda finding: finding.share)
         if top.label == "row_misses" and self._dram_requests().share >= SATURATED:
             top = self._dram_requests()  # fewer misses would not help
+        if self._compute().share >= _NEVER_STARVED:  # whatever other ops do to what it shares
+            top = self._compute()
         if top.share < SATURATED:
             top = self._waiting(top)
         spread_evenly = top.label.startswith("dram") and self.utilization().dram >= SATURATED
@@ -73,7 +76,9 @@ class Evidence:
 
     def _dram(self) -> Finding:
         usage = self.span.usage
-        occupied = usage.channels + usage.row_waits + usage.channel_overheads
+        occupied = (
+            usage.channels + usage.row_waits + usage.channel_overheads
+        ) * self.span.used_channels
         index, share = self._busiest(occupied)
         name = self.machine.channel_name(index)
         data = _clipped(usage.channels[index] / self.duration_ps)
@@ -87,12 +92,12 @@ class Evidence:
         return Finding(share, "dram_bandwidth", detail)
 
     def _dram_requests(self) -> Finding:
-        _, share = self._busiest(self.span.usage.port_requests)
+        _, share = self._busiest(self.span.usage.port_requests * bool(self.dram_requests))
         detail = f"a DRAM port is at {share:.0%} of its request rate; try larger pages"
         return Finding(share, "dram_request_rate", detail)
 
     def _link(self) -> Finding:
-        index, share = self._busiest(self.span.usage.links)
+        index, share = self._busiest(self.span.usage.links * self.span.used_links)
         machine, usage = self.machine, self.span.usage
         detail = f"{machine.link_name(index)} is busy {share:.0%} of the time"
         if not machine.topology.wires[index % len(machine.topology.wires)].on_noc:
@@ -125,7 +130,7 @@ class Evidence:
         handshake = max(self._by_core("multicast", only_computing=True).values(), default=0)
         dram_wait = self._column("dram").max() / self.duration_ps
         if handshake > (1 - busiest.share) / 2 and dram_wait < SATURATED:
-            detail = f"cores await multicasts {handshake:.0%} of the time; try a larger in0_block_w"
+            detail = f"cores await multicasts {handshake:.0%} of the time"
             return Finding(handshake, "multicast_handshake", detail)
         page_bytes = self.dram_bytes / max(self.dram_requests, 1)
         many = self.dram_requests >= _MANY_REQUESTS * len(self._by_core("dram"))

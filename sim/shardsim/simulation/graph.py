@@ -58,4 +58,27 @@ def dependencies(ops: Mapping[str, Op], tensors: Collection[str]) -> dict[str, l
                 raise unknown("op", earlier, ops, (name, *key))
         read = [producers[operand] for operand in op.operands().values() if operand in producers]
         needs[name] = [*read, *op.earlier_ops().values()]
+    _keep_order_around_overwrites(ops, needs)
     return needs
+
+
+def _keep_order_around_overwrites(ops: Mapping[str, Op], needs: dict[str, list[str]]) -> None:
+    """A reader stays on the side of an in-place op where it was written, if its needs allow."""
+    position = {name: index for index, name in enumerate(ops)}
+    for writer, op in ops.items():
+        written = set(op.overwrites())
+        for reader in ops if written else ():
+            if reader != writer and written.intersection(ops[reader].operands().values()):
+                first, second = sorted((reader, writer), key=position.__getitem__)
+                if second not in _ancestors(first, needs):
+                    needs[second].append(first)
+
+
+def _ancestors(name: str, needs: Mapping[str, list[str]]) -> set[str]:
+    found: set[str] = set()
+    unvisited = [name]
+    while unvisited:
+        new = set(needs[unvisited.pop()]) - found
+        found |= new
+        unvisited += new
+    return found

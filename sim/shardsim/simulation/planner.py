@@ -91,8 +91,8 @@ class _Planner:
     def same_tensor(self, name: str, other: str) -> bool:
         return self._root(name) == self._root(other)
 
-    def known(self, name: str) -> Array:
-        return self._untouched_input(name).values().dense()
+    def known(self, name: str, batch: int = 0) -> Array:
+        return self._untouched_input(name).batch(batch).values().dense()
 
     def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
         return self._untouched_input(name).batch(batch).ids(limit, sorted)
@@ -164,7 +164,7 @@ class _Planner:
         return self._inputs[name]
 
     def _axis(self, type: TensorType, split_axis: int | None) -> int | None:
-        if split_axis is None or self.hardware.chips == 1 or not type.size:
+        if split_axis is None or self.hardware.chips == 1 or not type.shape[split_axis]:
             return None
         return split_axis % len(type.shape)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import simpy
+from numpy.typing import NDArray
 
 from shardsim.hardware.kernel import Steps
 from shardsim.hardware.launch import Launch
@@ -47,6 +48,8 @@ class Span:
     start_ps: int
     end_ps: int
     usage: Usage
+    used_links: NDArray[np.bool_]  # by the task itself
+    used_channels: NDArray[np.bool_]
     cache_hits: int
 
 
@@ -73,8 +76,8 @@ class Timing:
         task.plan.kernels(launch)
         yield clock.all_of(launch.processes)
         del self._running[task.name]
-        usage = Usage.so_far(machine) - before
-        self.spans[position] = Span(start_ps, clock.now_ps, usage, launch.cache_hits)
+        usage, used = Usage.so_far(machine) - before, machine.fabric.take_users(position)
+        self.spans[position] = Span(start_ps, clock.now_ps, usage, *used, launch.cache_hits)
 
     def _tick(self) -> None:
         launches = self._running.values()

@@ -92,7 +92,8 @@ def resolve(
         for name, op in ops.items():
             with under("ops", name):
                 ops[name] = op.linked(ops, tensors)
-            tensors |= {key: spec for key, spec in ops[name].state().items() if key not in tensors}
+            for key, spec in ops[name].state().items():
+                tensors[key] = tensors[key].filled_from(spec) if key in tensors else spec
         ops = {name: ops[name] for name in run_order(ops, tensors)}
         chip = hardware_document(hardware) if hardware is not None else _own_hardware(document)
     return Workload(

@@ -52,6 +52,8 @@ class Fill(Settings):
     def completed(self, type: TensorType, id_limit: int | None) -> Self:
         """With its range filled in. Ids default to all that their first user accepts."""
         whole = is_integer(type.dtype) or id_limit is not None or self.kind == "zipf"
+        if id_limit and is_integer(type.dtype):
+            id_limit = min(id_limit, np.iinfo(storage(type.dtype)).max + 1)
         high = self.high if self.high is not None else id_limit or (100 if whole else 1)
         low = self.low if self.low is not None else 0 if whole else -abs(high)
         if self.kind in ("uniform", "zipf"):

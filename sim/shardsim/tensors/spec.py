@@ -40,3 +40,9 @@ class TensorSpec(Settings):
         if self.key is not None and self.file is None:
             raise InputError("key names an array in a file", "add file, or remove key", "key")
         return self
+
+    def filled_from(self, default: "TensorSpec") -> "TensorSpec":
+        """Takes its shape and its values from `default`, if it gives none itself."""
+        has_data = self.file is not None or self.values is not None
+        like = None if has_data or self.shape is not None else self.like or default.like
+        return self.model_copy(update={"like": like, "fill": self.fill or default.fill})

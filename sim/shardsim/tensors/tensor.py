@@ -56,6 +56,7 @@ class Tensor:
     @cached_property
     def tiles(self) -> Requests:
         """The request for each tile, as a matrix. Valid once the address is set."""
+        assert self.layout.tiled
         rows, columns = (size // TILE for size in self.layout.padded_shape)
         return self._pages(np.arange(rows), np.arange(columns)).reshape(rows, columns, 3)
 
@@ -80,7 +81,7 @@ class Tensor:
 
     def region_from(self, chip: int, rows: Ints, columns: range | None = None) -> Requests:
         """Requests by which `chip` reaches those rows of the whole tensor, wherever they lie."""
-        if self.split_axis is None:
+        if self.split_axis is None or not self.type.size:
             return self.region(rows, columns)
         columns = range(self.type.columns) if columns is None else columns
         share = self.layout.type.shape[self.split_axis]

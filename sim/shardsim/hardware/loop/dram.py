@@ -52,6 +52,7 @@ def serve(s: State, channel_id: int, now_ps: int) -> None:
     packet = s.packets[packet_id]
     channel.queued_bytes -= max(packet.size_bytes, dram.burst_bytes)
     channel.requests += 1
+    channel.users |= packet.op_bit
     address = packet.address - packet.address % dram.burst_bytes
     end = packet.address + packet.size_bytes
     while address < end:

@@ -189,6 +189,7 @@ def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
     link.flits += packet.flits
     link.payload_bytes += packet.payload_bytes
     link.packets += 1
+    link.users |= packet.op_bit
     link.acks += packet.kind == ACK
     return busy_ps
 

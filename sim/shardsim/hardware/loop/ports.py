@@ -17,6 +17,7 @@ from shardsim.hardware.loop.state import (
     LANDED,
     MULTICAST,
     NONE,
+    OP_BITS,
     PACKET_DONE,
     READ,
     Packet,
@@ -141,6 +142,7 @@ def _cut_packet(s: State, transfer_id: int) -> int:
     packet_id = new_packet(s)
     packet = s.packets[packet_id]
     packet.transfer = transfer_id
+    packet.op_bit = 1 << transfer.op % OP_BITS
     packet.destination = memory.other_port if transfer.network else memory.port
     packet.channel = memory.channel
     packet.branch = transfer.tree

@@ -29,6 +29,7 @@ PAST_DATELINE, REPLY_LANE, LEAVING_CHIP = 1, 2, 4
 # What a link joins
 ROUTERS, ROUTER_TO_PORT, CHIPS = range(3)
 
+OP_BITS = 62  # ops this far apart share a bit of `users`
 BRANCH_INPUT = 62  # the bit of `Link.waiting` that stands for its multicast lane
 
 SLOT_SHIFT = 7  # a slot of the timing wheel spans 2**7 ps
@@ -92,6 +93,7 @@ class Packet:
     lane_ahead: int
     branch: int  # for a multicast, the part of the tree that it crosses next
     transfer: int
+    op_bit: int
     channel: int
     address: int
     size_bytes: int  # what it reads or writes
@@ -135,6 +137,7 @@ class Link:
     payload_bytes: int
     packets: int
     acks: int
+    users: int  # the `op_bit` of every packet that has crossed
     tree: int  # the multicast tree that has reserved it
     claims: int  # packets yet to cross under that reservation
     parked: int
@@ -224,6 +227,7 @@ class Channel:
     requests: int
     bursts: int
     activates: int
+    users: int
     parked: int
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def plan_forward(site: Site, ids: Ints, weight: str, table: Tensor, out: Tensor) -> Plan:
     stack = stack_of(site, {weight: table}, {site.name: out})
-    lookup, _ = Preprocessor(site, stack).lookup([(0, Bags.single(ids))])
+    lookup, _ = Preprocessor(site, stack).lookup([("", [(0, Bags.single(ids))])])
     cores = tuple(site.floor.sparse_cores)
     return SparseForward([replace(lookup, pools=False)], cores, {"engine": "sparse"}, ids.ravel())
 
@@ -36,7 +36,8 @@ def plan_backward(site: Site, gradient: Gradient, memory: Memory) -> Plan:
     )
     out = site.output(gradient.type, memory.filled_from(ROWS), split_axis=0)
     stack = stack_of(site, {site.name: out}, {gradient.in_grad: grad})
-    lookup, _ = Preprocessor(site, stack).lookup([(0, Bags.single(gradient.ids, gradient.padding))])
+    bags = Bags.single(gradient.ids, gradient.padding)
+    lookup, _ = Preprocessor(site, stack).lookup([("", [(0, bags)])])
     return SparseBackward(Scatter(lookup, stack), gradient, tuple(site.floor.sparse_cores))
 
 

@@ -27,9 +27,9 @@ def choose_program(request: Request) -> ProgramKind:
         and request.problem.tiles("m") == 1
         and request.site.wish_of(request.lhs).layout in (None, "width_sharded")
         and request.site.wish_of(request.lhs).buffer != "dram"
-        and request.memory.layout in (None, "width_sharded")
-        and request.memory.buffer != "dram"
-        and not dram_sharded.refusal(request)
+        and request.out_wish.layout in (None, "width_sharded")
+        and request.out_wish.buffer != "dram"
+        and dram_sharded.suits(request)
     ):
         return "dram_sharded"
     if sharded := l1_sharding(request):

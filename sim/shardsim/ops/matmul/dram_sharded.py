@@ -19,7 +19,20 @@ _LARGEST_DEFAULT_K_STEP = 8  # these two are the choices of tt-metal's own Llama
 _LARGEST_DEFAULT_GRID = 8
 
 
-def refusal(request: Request) -> InputError | None:
+def suits(request: Request) -> bool:
+    """Whether it can run this problem with the weights as the user has sharded them."""
+    site, n_tiles = request.site, request.problem.tiles("n")
+    channels = min(site.hardware.dram.channels, site.hardware.dense_cores.count)
+    layout = site.layout_of(request.rhs, None)
+    active = len(layout.holders) if layout else channels
+    width = ceil_div(n_tiles, active)
+    if _refusal(request) or active > channels or (layout and layout.shard_pages[1] != width):
+        return False
+    budget = _Budget(request.numerics, 1, request.problem.tiles("k"), width, held_tiles=1)
+    return budget.size_bytes(1) <= site.l1_room_bytes(site.floor.dense_cores)
+
+
+def _refusal(request: Request) -> InputError | None:
     """Why the program cannot run this problem, whatever its settings."""
     problem, most_rows = request.problem, request.site.hardware.limits.dram_sharded_rows
     fix = "use kind: mcast_1d or mcast_2d"
@@ -34,7 +47,7 @@ def refusal(request: Request) -> InputError | None:
 
 
 def plan(request: Request) -> Work:
-    if error := refusal(request):
+    if error := _refusal(request):
         raise error
     site, program, floor = request.site, request.program, request.site.floor
     m_tiles, k_tiles, n_tiles = map(request.problem.tiles, "mkn")
@@ -164,7 +177,10 @@ def _default_holders(request: Request) -> int:
     steps = k_tiles // k_step if k_tiles % k_step == 0 else k_tiles
     columns, rows = (min(n, _LARGEST_DEFAULT_GRID) for n in request.site.hardware.dense_cores.grid)
     grids = {x * y for x in range(1, columns + 1) for y in range(1, rows + 1)}
-    return max(grids.intersection(divisors(math.gcd(steps, request.problem.tiles("n")))))
+    usual = max(grids.intersection(divisors(math.gcd(steps, request.problem.tiles("n")))))
+    shard_bytes = request.problem.tiles("m") * k_tiles // usual * tile_bytes(request.numerics.lhs)
+    crowds_l1 = shard_bytes > request.site.hardware.dense_cores.l1_bytes // 4
+    return max(grids.intersection(divisors(steps))) if crowds_l1 else usual
 
 
 def _output_shard_tiles(request: Request, holders: int) -> int:
@@ -172,6 +188,10 @@ def _output_shard_tiles(request: Request, holders: int) -> int:
     if memory.buffer == "dram" or memory.layout not in (None, "width_sharded"):
         fix = "leave memory out, and follow it with a reshard op if you need another layout"
         raise InputError("dram_sharded writes a width_sharded output in L1", fix, "memory")
+    if memory.orientation == "column_major":
+        raise InputError(
+            "dram_sharded fills the grid row by row", "use row_major", "memory.orientation"
+        )
     shards = math.prod(memory.grid) if memory.grid else memory.shards or holders
     wished = ceil_div(memory.shard_shape[1], TILE) if memory.shard_shape else None
     tiles = request.program.per_core_n or wished or ceil_div(n_tiles, shards)

@@ -33,7 +33,7 @@ def output_tiles(request: Request) -> tuple[int, int]:
 
 def l1_sharding(request: Request) -> LayoutKind | None:
     """How lhs, or else the output, is sharded in L1."""
-    wishes = (request.site.wish_of(request.lhs), request.memory)
+    wishes = (request.site.wish_of(request.lhs), request.out_wish)
     return next((wish.layout for wish in wishes if _shards_l1(wish)), None)
 
 
@@ -53,7 +53,7 @@ class Grid:
         if size[0] > chip[0] or size[1] > chip[1]:
             problem = f"{size[0]}x{size[1]} is outside the chip's {chip[0]}x{chip[1]} cores"
             raise CapacityError(problem, f"use at most {list(chip)}", "program.grid")
-        wishes = (request.site.wish_of(request.lhs), request.memory)
+        wishes = (request.site.wish_of(request.lhs), request.out_wish)
         by_columns = any(_shards_l1(wish) and wish.orientation == "column_major" for wish in wishes)
         transposed = by_columns if program.transpose_mcast is None else program.transpose_mcast
         mcast_in0 = _multicasts_lhs(request)
@@ -160,8 +160,7 @@ class Grid:
 
     def check_output(self, layout: Layout) -> None:
         if layout.in_l1_shards:
-            with under("memory"):
-                self._check_shards(layout, OUT, self.sharding)
+            self._check_shards(layout, OUT, self.sharding)
 
     def _can_shard(self, operand: int) -> bool:
         problem = self.request.problem
@@ -216,10 +215,10 @@ def _multicasts_lhs(request: Request) -> bool:
 def _wished_share(request: Request) -> tuple[int, int]:
     """The share of each core that the tensors' own shards imply, in tiles, or 0 for no wish."""
     rows = columns = 0
-    if _shards_l1(request.memory) and request.memory.sizes_shards:
+    if _shards_l1(request.out_wish) and request.out_wish.sizes_shards:
         type = TensorType(request.problem.output_shape, request.numerics.out)
         with under("memory"):
-            layout = lay_out(type, request.memory, request.site.floor.buffers)
+            layout = lay_out(type, request.out_wish, request.site.floor.buffers)
         rows, columns = (ceil_div(size, TILE) for size in layout.shard_shape)
     lhs = request.site.layout_of(request.lhs, request.whole.split_axis(LHS))
     if lhs and lhs.in_l1_shards and lhs.kind != "width_sharded":

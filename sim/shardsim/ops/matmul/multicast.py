@@ -23,8 +23,8 @@ def plan(request: Request, kind: ProgramKind) -> Work:
     lhs = request.operand(LHS, grid.memory_for(site.wish_of(request.lhs), LHS), grid.check_lhs)
     rhs = request.operand(RHS)
     bias = site.operand(request.bias, TILES) if request.bias else None
-    init, out = request.results(request.memory.filled_from(grid.memory_for(request.memory, OUT)))
-    grid.check_output(out.layout)
+    memory = request.memory.filled_from(grid.memory_for(request.out_wish, OUT))
+    init, out = request.results(memory, grid.check_output)
 
     shares = grid.shares(swaps_networks=kind == "mcast_2d" and not lhs.layout.in_l1_shards)
     blocks = Blocks(grid, lhs.layout, out.layout)

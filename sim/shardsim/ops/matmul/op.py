@@ -38,6 +38,9 @@ class Matmul(TensorOp):
     fp32_acc: bool | None = None
     packer_l1_acc: bool | None = None
 
+    def overwrites(self) -> list[str]:
+        return [self.init] if self.in_place and self.init else []
+
     def plan(self, site: Site) -> Plan:
         names = [name for name in (self.lhs, self.rhs, self.init) if name]
         problem = Problem.of(self.indexing_maps, [site.type_of(name).shape for name in names])
@@ -73,6 +76,8 @@ class Matmul(TensorOp):
             shape, n = site.type_of(self.bias).shape, problem.sizes["n"]
             if shape[-1:] != (n,) or any(size != 1 for size in shape[:-1]):
                 raise InputError(f"its shape is {list(shape)}", f"use shape [{n}]", "bias")
+        if self.memory.pages == "rows":
+            raise InputError("a matmul writes tiles", "follow it with a reshard op", "memory.pages")
         if self.in_place:
             if self.init is None:
                 raise InputError("there is no init to update", "add init", "in_place")
@@ -86,7 +91,7 @@ class Matmul(TensorOp):
         hardware = site.hardware
         lhs, rhs = site.type_of(self.lhs).dtype, site.type_of(self.rhs).dtype
         bias = site.type_of(self.bias).dtype if self.bias else None
-        out = self._output_dtype(site, lhs)
+        out = self._output_dtype(site, rhs if is_integer(lhs) and not is_integer(rhs) else lhs)
         allowed = [dtype for dtype in hardware.limits.matmul_dtypes if dtype in hardware.dtypes]
         tensix = hardware.arithmetic == "tensix"
         if tensix:

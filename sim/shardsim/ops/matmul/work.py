@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from shardsim.config.errors import under
 from shardsim.config.numbers import ceil_div
 from shardsim.ops.base import TILES, Site
 from shardsim.ops.matmul.numerics import Numerics
@@ -42,14 +43,27 @@ class Request:
         split_axis = self.whole.split_axis(operand)
         return self.site.operand(name, prefer, split_axis=split_axis, check=check)
 
-    def results(self, memory: Memory) -> tuple[Tensor | None, Tensor]:
+    @property
+    def out_wish(self) -> Memory:
+        """What was said of the output's memory, which is init's if the op works in place."""
+        if self.in_place and self.init:
+            return self.site.wish_of(self.init).model_copy(update={"pages": "tiles"})
+        return self.memory
+
+    def results(
+        self, memory: Memory, check: Callable[[Layout], None] | None = None
+    ) -> tuple[Tensor | None, Tensor]:
         """The init, if there is one, and the output."""
-        init = self.operand(OUT) if self.init else None
-        if init and self.init and self.in_place:
+        if self.in_place and self.init:
+            init = self.operand(OUT, memory, check)
             self.site.overwrite(self.init, init)
             return init, init
         type = TensorType(self.whole.output_shape, self.numerics.out)
-        return init, self.site.output(type, memory, split_axis=self.whole.split_axis(OUT))
+        out = self.site.output(type, memory, split_axis=self.whole.split_axis(OUT))
+        with under("memory"):
+            if check:
+                check(out.layout)
+        return self.operand(OUT) if self.init else None, out
 
 
 @dataclass(frozen=True)

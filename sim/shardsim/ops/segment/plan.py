@@ -89,7 +89,7 @@ class SegmentPlan(Plan):
             issue_cycles = hardware.sparse_cores.issue_cycles
         for rank, (chip, core, subcore) in enumerate(self.units):
             if self.loads[rank] or rank == 0:
-                stream = Stream(launch, list(self._chunks(chip, self._segments(rank))))
+                stream = Stream(launch, list(self._chunks(rank)))
                 stream.start(chip, core, issue_cycles, subcore)
 
     def compute(self, tensors: Tensors) -> dict[str, Values]:
@@ -110,10 +110,11 @@ class SegmentPlan(Plan):
     def _segments(self, rank: int) -> range:
         return range(self.bounds[rank], self.bounds[rank + 1])
 
-    def _chunks(self, chip: int, segments: range) -> Iterator["Chunk"]:
-        """First the ids: a unit's own if they are sorted, or else all of them, to scan."""
+    def _chunks(self, rank: int) -> Iterator["Chunk"]:
+        """First the ids: a unit's own if they are sorted, or else its core's scan of all."""
         from shardsim.hardware.stream import Chunk
 
+        (chip, _, subcore), segments = self.units[rank], self._segments(rank)
         sparse, width = self.hardware.sparse_cores, self.data.type.columns
         on_sparse = self.engine == "sparse"
         lanes = sparse.lanes if on_sparse else self.hardware.dense_cores.vector_lanes
@@ -123,7 +124,10 @@ class SegmentPlan(Plan):
             ceil_div(width, lanes) * (1 if on_sparse else 3) + on_sparse * sparse.entry_cycles
         )
         own = range(self.starts[segments.start], self.starts[segments.stop])
-        scanned = own if self.reduction.sorted else range(len(self.ids))
+        scanned = own
+        if not self.reduction.sorted:
+            share = ceil_div(len(self.ids), sparse.subcores if on_sparse else 1)
+            scanned = range(len(self.ids))[(subcore or 0) * share :][:share]
         ids = self.index.region(np.zeros(1, np.int64), scanned)
         yield Chunk([ids], len(scanned) / lanes, requests([], 0, 0), in_flight)
 

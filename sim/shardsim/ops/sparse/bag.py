@@ -13,7 +13,7 @@ from shardsim.config.numbers import round_up
 from shardsim.ops.base import ROWS, Plan, Site, TensorOp, Tensors, Text
 from shardsim.ops.common import table_shape
 from shardsim.ops.sparse.bags import GROUPINGS, OPERAND_KEYS, BagKeys, Bags
-from shardsim.ops.sparse.csr_buffers import CsrLayout
+from shardsim.ops.sparse.csr_buffers import ARRAYS, CsrLayout
 from shardsim.ops.sparse.limits import KEYS, OnOverflow
 from shardsim.ops.sparse.lookup import PoolingPlan, sparse_core_count
 from shardsim.ops.sparse.preprocess import Batch, Preprocessor, stack_of
@@ -36,6 +36,8 @@ class EmbeddingBag(TensorOp, BagKeys):
     @model_validator(mode="after")
     def _check_features(self) -> Self:
         for name, keys in self._features().items():
+            if name.rpartition(".")[2] in ARRAYS:
+                raise InputError("one of the op's buffers has this name", "rename it", _key(name))
             for key in ("table", "ids"):
                 if getattr(keys, key) is None:
                     raise InputError(
@@ -78,8 +80,7 @@ class EmbeddingBag(TensorOp, BagKeys):
             prefix = f"{tables[0]}." if len(groups) > 1 else ""
             limits = features[names[0]].limits
             preprocessor = Preprocessor(site, stack, limits, self.on_overflow, self.layout, prefix)
-            first = [(tables.index(str(features[name].table)), bags[name]) for name in names]
-            lookup, buffers = preprocessor.lookup(first, self._later_batches(site, names, tables))
+            lookup, buffers = preprocessor.lookup(self._batches(site, names, tables, bags))
             lookups.append(lookup)
             if self.save_buffers:
                 saved |= {
@@ -133,8 +134,8 @@ class EmbeddingBag(TensorOp, BagKeys):
             stacks[alike if self.stack else table].append(name)
         return list(stacks.values())
 
-    def _later_batches(
-        self, site: Site, names: list[str], tables: list[str]
+    def _batches(
+        self, site: Site, names: list[str], tables: list[str], first: dict[str, Bags]
     ) -> Iterator[tuple[str, Batch]]:
         features, files = self._features(), {}
         for name in names:
@@ -148,10 +149,11 @@ class EmbeddingBag(TensorOp, BagKeys):
 
         def read(name: str, batch: int) -> tuple[int, Bags]:
             with under(*_key(name)):
-                return tables.index(str(features[name].table)), features[name].read(site, batch)
+                bags = features[name].read(site, batch) if batch else first[name]
+            return tables.index(str(features[name].table)), bags
 
-        for batch in range(1, len(longest)):
-            yield longest[batch], [read(name, batch) for name in names]
+        for batch, file in enumerate(longest or [""]):
+            yield file, [read(name, batch) for name in names]
 
 
 @dataclass(frozen=True)

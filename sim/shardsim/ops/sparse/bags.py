@@ -70,12 +70,11 @@ class BagKeys(Settings):
         return files
 
     def read(self, site: Site, batch: int = 0) -> Bags:
-        """Only the first batch is computed, so only it has its weights read."""
         rows, _ = table_shape(site, "table", str(self.table))
         shaped = table_ids(site, "ids", str(self.ids), rows, batch)
         splits = self._splits(site, shaped.shape, batch)
         samples, ids = np.repeat(np.arange(len(splits) - 1), np.diff(splits)), shaped.ravel()
-        weights = self._weights(site, len(ids)) if batch == 0 else np.ones(len(ids))
+        weights = self._weights(site, shaped, batch)
         if (padding := padding_row(self.padding_idx, rows)) is not None:
             samples, ids, weights = (each[ids != padding] for each in (samples, ids, weights))
         if self.combiner != "sum":
@@ -84,15 +83,16 @@ class BagKeys(Settings):
             weights = np.divide(weights, totals, np.zeros(len(ids)), where=totals != 0)
         return Bags(len(splits) - 1, samples, ids, weights)
 
-    def _weights(self, site: Site, count: int) -> Array:
+    def _weights(self, site: Site, ids: Ints, batch: int) -> Array:
         if self.weights is None:
-            return np.ones(count)
+            return np.ones(ids.size)
         with under("weights"):
-            weights = site.known(self.weights).astype(np.float64).ravel()
-        if len(weights) != count:
-            problem = f"there are {len(weights)} weights for {count} ids"
-            raise InputError(problem, "give it the shape of ids", "weights")
-        return weights
+            weights = site.known(self.weights, batch).astype(np.float64)
+        is_flat = 1 in (weights.ndim, ids.ndim)
+        if weights.shape != ids.shape and not (is_flat and weights.size == ids.size):
+            problem = f"there are {list(weights.shape)} weights for {list(ids.shape)} ids"
+            raise InputError(problem, "give it the shape of ids, in every batch", "weights")
+        return weights.ravel()
 
     def _splits(self, site: Site, shape: tuple[int, ...], batch: int) -> Ints:
         """Where each bag starts, and where the last ends."""

@@ -60,7 +60,7 @@ class SparseDenseMatmulCsr(TensorOp):
             stack,
             Schedule(entries, scratchpad, entries.peaks),
             IdBuffers(buffers, tensors),
-            Observed(entries.peaks, [entries.peaks], [0]),
+            Observed(entries.peaks, False, [entries.peaks], [0]),
             self._quantization(site),
         )
         chosen: dict[str, Any] = {key: scalar(site, key, getattr(self, key)) for key in _SCALARS}

@@ -1,6 +1,6 @@
 """The limits on ids and unique ids in a partition, and what happens to ids beyond them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -30,8 +30,9 @@ class Needs:
 @dataclass(frozen=True)
 class Limits:
     values: tuple[int, int]
-    on_overflow: OnOverflow
-    peaks: tuple[int, int]  # over all batches
+    remedy: OnOverflow | Literal["passes"]  # for a batch that goes past them
+    fitting: tuple[int, int]  # the least that take every batch
+    needs_minibatches: bool  # even so, because the peaks are too much for the scratchpad
 
     @staticmethod
     def needs(entries: Entries) -> Needs:
@@ -50,52 +51,53 @@ class Limits:
         """A limit left to `auto` is the peak seen or, if that is too much, what fits."""
         peaks = _worst([needs.whole for needs in seen.values()])
         least = _worst([needs.bucket for needs in seen.values()])
-        ids = given[0] or max(peaks[0], 1)
-        values = ids, given[1] or min(max(peaks[1], 1), ids)
-        shrinks = None in given and scratchpad.id_bytes(*values) > scratchpad.id_room_bytes
-        if shrinks:
-            share = scratchpad.id_room_bytes / scratchpad.id_bytes(*values)
-            ids, unique = (
-                g or max(int(v * share), low)
-                for g, v, low in zip(given, values, least, strict=True)
+        values, fitting = (
+            _within(each, peaks, least, scratchpad) for each in (given, (None, None))
+        )
+        limits = cls(values, on_overflow, fitting, fitting != peaks)
+        with under(*(KEYS[:1] if given[0] else KEYS[1:] if given[1] else ())):
+            scratchpad.check(*values, remedy="use lower limits")
+        over = [axis for axis in range(2) if peaks[axis] > values[axis]]
+        chosen = [axis for axis in over if given[axis]]
+        if chosen and on_overflow == "error":
+            raise limits._overflow(chosen[0], {file: needs.whole for file, needs in seen.items()})
+        if not over or (chosen and on_overflow == "drop"):
+            return limits
+        if layout == "per_core":
+            raise CapacityError("the ids need minibatches", "use packed", "layout")
+        for axis in (axis for axis in over if least[axis] > values[axis]):
+            if not any(given):
+                return replace(limits, remedy="passes")
+            raise CapacityError(
+                f"even one of the {BUCKETS} id buckets has {least[axis]} {_NOUNS[axis]} in a "
+                f"partition, against a limit of {values[axis]}, and a minibatch cannot split it",
+                f"use {least[axis]} or more, or auto for both limits",
+                KEYS[axis],
             )
-            values = ids, unique
-        with under(*KEYS[:1] if given[0] else KEYS[1:] if given[1] else ()):
-            remedy = "use lower limits" if any(given) else "use a smaller batch or more cores"
-            scratchpad.check(*values, remedy=remedy)
-        if on_overflow == "error":
-            for axis in range(2):
-                if given[axis] and peaks[axis] > values[axis]:
-                    raise _overflow(
-                        axis, values[axis], peaks, {f: n.whole for f, n in seen.items()}
-                    )
-        if shrinks and on_overflow != "minibatch" and not (any(given) and on_overflow == "drop"):
-            on_overflow = "minibatch"
-        limits = cls(values, on_overflow, peaks)
-        if on_overflow == "minibatch":
-            limits._check_minibatches(least, layout)
-        return limits
+        return replace(limits, remedy="minibatch")
 
     def apply(self, entries: Entries) -> tuple[Entries, Ints]:
         """Entries within the limits, and the places of any that were dropped."""
-        none = np.zeros(0, np.int64)
-        if all(peak <= limit for peak, limit in zip(entries.peaks, self.values, strict=True)):
-            return entries, none
-        return (
-            self._dropping(entries) if self.on_overflow == "drop" else (self._split(entries), none)
-        )
+        fits = all(peak <= limit for peak, limit in zip(entries.peaks, self.values, strict=True))
+        if self.remedy == "drop" and not fits:
+            return self._dropping(entries)
+        splits = self.remedy == "minibatch" and not fits
+        return self._split(entries) if splits else entries, np.zeros(0, np.int64)
 
-    def _check_minibatches(self, least: tuple[int, int], layout: CsrLayout) -> None:
-        for axis, limit in enumerate(self.values):
-            if layout == "per_core" and self.peaks[axis] > limit:
-                raise CapacityError("per_core has no minibatches", "use packed", "layout")
-            if least[axis] > limit:
-                raise CapacityError(
-                    f"even one of the {BUCKETS} id buckets has {least[axis]} {_NOUNS[axis]} in a "
-                    f"partition, against a limit of {limit}, and a minibatch cannot split it",
-                    f"use {least[axis]} or more, or on_overflow: drop",
-                    KEYS[axis],
-                )
+    def _overflow(self, axis: int, peaks: dict[str, tuple[int, int]]) -> CapacityError:
+        file = max(peaks, key=lambda name: peaks[name][axis])
+        where = f" of {file}" if file else ""
+        others = (
+            "with on_overflow: minibatch"
+            if self.needs_minibatches
+            else "or on_overflow: minibatch or drop"
+        )
+        return CapacityError(
+            f"a partition{where} has {peaks[file][axis]} {_NOUNS[axis]}, against a limit of "
+            f"{self.values[axis]}",
+            f"use {KEYS[0]}: {self.fitting[0]} and {KEYS[1]}: {self.fitting[1]}, {others}",
+            KEYS[axis],
+        )
 
     def _dropping(self, entries: Entries) -> tuple[Entries, Ints]:
         """JAX's rule: in each partition, the highest tokens are lost first."""
@@ -139,16 +141,31 @@ def _bucket_counts(entries: Entries) -> Ints:
 
 
 def _worst(pairs: list[tuple[int, int]]) -> tuple[int, int]:
-    return max(ids for ids, _ in pairs), max(unique for _, unique in pairs)
+    return max(1, *(ids for ids, _ in pairs)), max(1, *(unique for _, unique in pairs))
 
 
-def _overflow(
-    axis: int, limit: int, peaks: tuple[int, int], seen: dict[str, tuple[int, int]]
-) -> CapacityError:
-    file = max(seen, key=lambda name: seen[name][axis])
-    where = f" of {file}" if file else ""
-    return CapacityError(
-        f"a partition{where} has {peaks[axis]} {_NOUNS[axis]}, against a limit of {limit}",
-        f"use {KEYS[0]}: {peaks[0]} and {KEYS[1]}: {peaks[1]}, or on_overflow: minibatch or drop",
-        KEYS[axis],
-    )
+def _within(
+    given: tuple[int | None, int | None],
+    peaks: tuple[int, int],
+    least: tuple[int, int],
+    scratchpad: Scratchpad,
+) -> tuple[int, int]:
+    """The given limits, and for the others the peaks, cut down alike to the room that is left.
+
+    A partition has no more unique ids than ids, so a higher limit on them would be wasted.
+    """
+    ids = given[0] or peaks[0]
+    unique = min(given[1] or peaks[1], ids)
+    fixed_bytes = scratchpad.id_bytes(ids if given[0] else 0, unique if given[1] else 0)
+    free_bytes = scratchpad.id_bytes(ids, unique) - fixed_bytes
+    share = (scratchpad.id_room_bytes - fixed_bytes) / max(free_bytes, 1)
+    if share >= 1:
+        return ids, unique
+    if not any(given):
+        # What a single bucket needs comes first. If even that is too much, passes split the ids.
+        spare_bytes = scratchpad.id_room_bytes - scratchpad.id_bytes(*least)
+        if spare_bytes < 0:
+            return (max(scratchpad.largest_limit, 1),) * 2
+        share = spare_bytes / (free_bytes - scratchpad.id_bytes(*least))
+        return least[0] + int(share * (ids - least[0])), least[1] + int(share * (unique - least[1]))
+    return given[0] or max(int(ids * share), 1), unique if given[1] else max(int(unique * share), 1)

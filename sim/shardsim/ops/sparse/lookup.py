@@ -44,9 +44,10 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Observed:
-    """The fullest partition's ids and unique ids in any batch, before any split or drop."""
+    """What all the batches needed. Each pair is of ids and unique ids in a partition."""
 
-    peaks: tuple[int, int]
+    fitting: tuple[int, int]
+    needs_minibatches: bool
     table_peaks: list[tuple[int, int]]  # counting one table's ids alone
     dropped: list[int]  # by table, in the batch that is simulated
     batches: int = 1
@@ -134,8 +135,9 @@ class Lookup:
                 stack=[each.label for each in stack.tables],
                 max_ids_per_partition=schedule.limits[0],
                 max_unique_ids_per_partition=schedule.limits[1],
-                fitting_max_ids_per_partition=max(observed.peaks[0], 1),
-                fitting_max_unique_ids_per_partition=max(observed.peaks[1], 1),
+                fitting_max_ids_per_partition=observed.fitting[0],
+                fitting_max_unique_ids_per_partition=observed.fitting[1],
+                needs_minibatches=observed.needs_minibatches,
                 minibatches=given.minibatches,
                 passes=schedule.passes,
                 scratchpad_bytes=schedule.scratchpad_bytes,

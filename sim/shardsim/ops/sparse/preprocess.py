@@ -54,12 +54,12 @@ class Preprocessor:
     layout: CsrLayout = "packed"
     prefix: str = ""  # of its buffers' names
 
-    def lookup(
-        self, first: Batch, others: Iterable[tuple[str, Batch]] = ()
-    ) -> tuple[Lookup, CsrBuffers]:
-        """Plans the `first` batch, under limits that are checked against the `others` too."""
+    def lookup(self, batches: Iterable[tuple[str, Batch]]) -> tuple[Lookup, CsrBuffers]:
+        """Plans the first of the batches, under limits that are checked against them all."""
+        others = iter(batches)
+        file, first = next(others)
         entries, repeats = self._partition(first)
-        table_peaks, seen = self._table_peaks(entries), {"": Limits.needs(entries)}
+        table_peaks, seen = self._table_peaks(entries), {file: Limits.needs(entries)}
         for file, batch in others:
             other, _ = self._partition(batch)
             table_peaks = np.maximum(table_peaks, self._table_peaks(other))
@@ -70,7 +70,11 @@ class Preprocessor:
         tables = self.stack.table_of(entries.tokens[lost])
         dropped = np.bincount(tables, repeats[lost], len(self.stack.tables)).astype(np.int64)
         observed = Observed(
-            limits.peaks, list(map(tuple, table_peaks.tolist())), dropped.tolist(), len(seen)
+            limits.fitting,
+            limits.needs_minibatches,
+            list(map(tuple, table_peaks.tolist())),
+            dropped.tolist(),
+            len(seen),
         )
         buffers = CsrBuffers.of(fitted, self.layout, self.stack.cores_per_chip)
         tensors = [

@@ -72,7 +72,8 @@ class Scatter:
     @property
     def imbalance(self) -> float:
         counts = self.entries.counts.sum(axis=(1, 2)), self.entries.unique_counts.sum(axis=(0, 1))
-        return telling_imbalance(*counts)
+        zeroed_rows = self.stack.tables[0].tokens * (self.instructions is None)
+        return telling_imbalance(*(each + zeroed_rows for each in counts))
 
     def contributions(self) -> Iterator[tuple[Table, Feature, Ints, Ints, Array]]:
         """For each feature: its table, and each entry's gradient row, table row and gain."""

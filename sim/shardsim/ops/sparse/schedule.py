@@ -13,12 +13,13 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.errors import CapacityError
+from shardsim.config.numbers import ceil_div, round_up
 from shardsim.ops.sparse.entries import Entries, starts_run
 from shardsim.ops.sparse.scratchpad import Scratchpad
 from shardsim.tensors.dtypes import Ints
 
-_SMALLEST_BATCH_ROWS = 8
+_WAVES = 8  # batches for each subcore in a round
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,7 +46,19 @@ class Schedule:
 
     @cached_property
     def passes(self) -> int:
-        return self.scratchpad.passes(self.given.samples_per_core, self.id_bytes)
+        """Enough for the sums to fit, and for any ids that no minibatch could make fit."""
+        given = self.given
+        passes = self.scratchpad.passes(given.samples_per_core, self.id_bytes)
+        while given.peaks[0] > self.limits[0]:
+            samples = ceil_div(given.samples_per_core, passes)
+            fullest = np.bincount(given.partitions * passes + given.samples // samples).max()
+            if fullest <= self.limits[0]:
+                break
+            if samples == 1:
+                problem = f"one bag has {fullest:,} ids on one core, and {self.limits[0]:,} fit"
+                raise CapacityError(problem, "use smaller bags, or a larger scratchpad")
+            passes *= 2
+        return min(passes, max(given.samples_per_core, 1))
 
     @property
     def samples_per_pass(self) -> int:
@@ -83,11 +96,11 @@ class Schedule:
 
     @cached_property
     def batch_rows(self) -> int:
-        """Small enough that every subcore gets some, and can hold two."""
+        """Small enough that subcores finish together, and that each has room for two."""
         core, unique = self.scratchpad.core, self.entries.unique_counts
-        spread = ceil_div(int(unique.sum(axis=0).max(initial=0)), core.subcores)
+        spread = ceil_div(int(unique.sum(axis=0).max(initial=0)), _WAVES * core.subcores)
         fitting = max(self.scratchpad.transit_rows // (2 * core.subcores), 1)
-        return min(max(spread, _SMALLEST_BATCH_ROWS), core.window_rows, fitting)
+        return min(round_up(max(spread, 1), core.requests_in_flight), core.window_rows, fitting)
 
     @cached_property
     def partitions(self) -> Ints:

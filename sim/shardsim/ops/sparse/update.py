@@ -16,7 +16,7 @@ from shardsim.ops.sparse.optimizers import INSTRUCTIONS, Optimizer
 from shardsim.ops.sparse.scatter import Scatter
 from shardsim.ops.sparse.stack import Feature, Stack
 from shardsim.ops.sparse.update_plan import UpdatePlan, dotted
-from shardsim.tensors.dtypes import is_integer
+from shardsim.tensors.dtypes import is_block_float, is_integer
 from shardsim.tensors.fills import Fill
 from shardsim.tensors.spec import TensorSpec
 
@@ -65,6 +65,9 @@ class EmbeddingUpdate(Op):
         if isinstance(rate := self.optimizer.learning_rate, str):
             found["optimizer", "learning_rate"] = rate
         return found | {("lookup", name): name for name in self._written()}
+
+    def overwrites(self) -> list[str]:
+        return list(self._written())
 
     def outputs(self, name: str) -> list[str]:
         return [f"{name}.{suffix}" if suffix else name for suffix in self._written().values()]
@@ -128,6 +131,8 @@ class EmbeddingUpdate(Op):
             if (site.type_of(grad).rows, site.type_of(grad).columns) != (out.rows, width):
                 fix = f"use shape {[*out.shape[:-1], width]}, like the lookup's output"
                 raise InputError(f"its shape is {list(site.type_of(grad).shape)}", fix, "grad")
+            if is_block_float(site.type_of(grad).dtype):
+                raise InputError("sparse cores read rows, not block floats", "use bf16", "grad")
             tensor = site.operand(grad, ROWS, split_axis=0)
             columns = range(column, column + out.columns)
             gradients[feature.name] = replace(feature, name=grad, tensor=tensor, columns=columns)

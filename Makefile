@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint accuracy bench
+.PHONY: demo test test-accuracy lint accuracy bench
 
 demo: $(INSTALLED)
 	$(BIN)/shardsim run dlrm
 	$(BIN)/shardsim run llama_decode_matmul
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not accuracy'
+
+test-accuracy: $(INSTALLED)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m accuracy
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -117,6 +117,9 @@ def main() -> None:
     parser.add_argument("--chip", required=True, help="wormhole, blackhole, tpu_v5p or tpu_7x")
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, metavar="DIR")
     parser.add_argument("--cases", type=int, default=40, help="the most from each family")
+    parser.add_argument(
+        "--only", default="", metavar="PATTERN", help="fit just the keys that match"
+    )
     parser.add_argument("--write", action="store_true", help="put the new values in the file")
     arguments = parser.parse_args()
     path = arguments.file.resolve()
@@ -127,7 +130,7 @@ def main() -> None:
         key: next(n for n, (keys, _) in enumerate(STAGES) if re.search(keys, key)) for key in lines
     }
     for stage in ORDER:
-        keys = [key for key in lines if stage_of[key] == stage]
+        keys = [key for key in lines if stage_of[key] == stage and re.search(arguments.only, key)]
         chosen = sample(cases, STAGES[stage][1], arguments.cases)
         if keys and chosen:
             values = fit_stage(chosen, keys, values, path)

@@ -21,11 +21,11 @@ dense_cores:
   dest_tiles: 8                   # published: ISA
   unpack_bytes_per_cycle: 128     # derived: ttsim src/tensix.cpp
   pack_bytes_per_cycle: 64        # assumed: as Wormhole
-  pack_add_bytes_per_cycle: 64    # fitted: the packer adding into L1
-  product_cycles: 2.5             # fitted: the matrix unit's set-up for each pair of tiles
-  subblock_cycles: 30             # fitted: handing dest from the matrix unit to the packer
-  step_cycles: 120                # fitted: waiting on and releasing the input buffers
-  tilize_cycles: 100              # fitted: turning 32 rows into one tile
+  pack_add_bytes_per_cycle: 58    # fitted: the packer adding into L1
+  product_cycles: 2.38            # fitted: the matrix unit's set-up for each pair of tiles
+  subblock_cycles: 38.8           # fitted: handing dest from the matrix unit to the packer
+  step_cycles: 100                # fitted: waiting on and releasing the input buffers
+  tilize_cycles: 43.1             # fitted: turning 32 rows into one tile
   vector_lanes: 32                # derived: as Wormhole
   activation_cycles:
     relu: 0                       # derived: TTNN; the packer clamps
@@ -34,23 +34,23 @@ dense_cores:
     hardsigmoid: 480              # assumed: as Wormhole
     sigmoid: 1800                 # assumed: as Wormhole
     tanh: 1800                    # assumed: as Wormhole
-    silu: 2550                    # fitted: the vector unit's time for one tile
+    silu: 2510                    # fitted: the vector unit's time for one tile
     gelu: 2000                    # assumed: as Wormhole
     selu: 2000                    # assumed: as Wormhole
     softplus: 1550                # assumed: as Wormhole
     approximate: 160              # published: tt-metal pull request 54317, for tanh
-  start_cycles: 500               # fitted: a kernel's prologue
-  barrier_cycles: 30              # fitted: noticing that the last answer is back
-  handshake_cycles: 60            # fitted: polling and resetting a semaphore
+  start_cycles: 818               # fitted: a kernel's prologue
+  barrier_cycles: 26.3            # fitted: noticing that the last answer is back
+  handshake_cycles: 25            # fitted: polling and resetting a semaphore
   issue_cycles:
     l1_read: 35                   # fitted
-    l1_write: 23                  # fitted
-    dram_read: 22                 # fitted
-    dram_write: 26                # fitted
-    multicast: 24                 # fitted
-    retarget: 10                  # fitted: working out a new target's address
-    matmul: 42                    # fitted
-    embedding: 40                 # fitted
+    l1_write: 23.5                # fitted
+    dram_read: 21.1               # fitted
+    dram_write: 20.9              # fitted
+    multicast: 26.2               # fitted
+    retarget: 13.3                # fitted: working out a new target's address
+    matmul: 49.7                  # fitted
+    embedding: 76.7               # fitted
     stream: 40                    # assumed: as matmul
 
 dram:
@@ -62,7 +62,7 @@ dram:
   banks: 16                       # assumed: GDDR6
   row_bytes: 4096                 # assumed: GDDR6, with its two halves in step
   burst_bytes: 64                 # assumed: likewise
-  queue_bytes: 2048               # fitted: how far the controller looks for row hits
+  queue_bytes: 1280               # fitted: how far the controller looks for row hits
   activate_ns: 15.4               # assumed: GDDR6
   precharge_ns: 15.4              # assumed: GDDR6
   row_open_ns: 30.2               # assumed: GDDR6
@@ -72,10 +72,10 @@ dram:
   write_to_read_ns: 9.7           # assumed: GDDR6
   refresh_ns: 30                  # derived: tt-metal pull request 47885 sustains 98% of peak
   refresh_interval_ns: 1900       # assumed: GDDR6
-  read_latency_ns: 90             # fitted: the controller and PHY
-  write_latency_ns: 20            # fitted: the same, until a write is acknowledged
+  read_latency_ns: 93.8           # fitted: the controller and PHY
+  write_latency_ns: 12.5          # fitted: the same, until a write is acknowledged
   read_gap_ns: 12.15              # published: tt-metal issue 55898, one user's measurement
-  write_gap_ns: 4                 # fitted: the least time between writes at one port
+  write_gap_ns: 3.24              # fitted: the least time between writes at one port
 
 noc:
   topology: torus                 # published: ISA
@@ -86,10 +86,10 @@ noc:
   buffer_flits: 16                # assumed: as Wormhole
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
-  l1_latency_cycles: 20           # fitted: from a request's arrival to its answer
-  link_efficiency: 0.97           # fitted: the share of a flit per cycle that a link sustains
-  read_efficiency: 0.966          # fitted: and a port that answers a read from L1
-  reserve_cycles: 5               # fitted: the fixed part of a multicast's path reservation
+  l1_latency_cycles: 27           # fitted: from a request's arrival to its answer
+  link_efficiency: 0.965          # fitted: the share of a flit per cycle that a link sustains
+  read_efficiency: 0.967          # fitted: and a port that answers a read from L1
+  reserve_cycles: 8               # fitted: the fixed part of a multicast's path reservation
   reserve_hop_cycles: 16          # fitted: and its trip out and back, for each hop
 
 # Which two columns are harvested differs from chip to chip; these are 10 and 11. Column 16 runs

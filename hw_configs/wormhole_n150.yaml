@@ -22,10 +22,10 @@ dense_cores:
   unpack_bytes_per_cycle: 80      # published: ISA, for both unpackers together
   pack_bytes_per_cycle: 64        # published: ISA
   pack_add_bytes_per_cycle: 32    # published: ISA
-  product_cycles: 2               # fitted: the matrix unit's set-up for each pair of tiles
-  subblock_cycles: 30             # fitted: handing dest from the matrix unit to the packer
-  step_cycles: 120                # fitted: waiting on and releasing the input buffers
-  tilize_cycles: 100              # fitted: turning 32 rows into one tile
+  product_cycles: 2.38            # assumed: as fitted on Blackhole
+  subblock_cycles: 38.8           # assumed: as fitted on Blackhole
+  step_cycles: 100                # assumed: as fitted on Blackhole
+  tilize_cycles: 43.1             # assumed: as fitted on Blackhole
   vector_lanes: 32                # published: ISA
   activation_cycles:
     relu: 0                       # derived: TTNN; the packer clamps
@@ -39,18 +39,18 @@ dense_cores:
     selu: 2000                    # assumed: as silu
     softplus: 1550                # derived: tt-metal pull request 54938
     approximate: 160              # assumed: as published for Blackhole's fast tanh
-  start_cycles: 500               # fitted: a kernel's prologue
-  barrier_cycles: 30              # fitted: noticing that the last answer is back
-  handshake_cycles: 50            # fitted: polling and resetting a semaphore
+  start_cycles: 746               # fitted: a kernel's prologue
+  barrier_cycles: 35.2            # fitted: noticing that the last answer is back
+  handshake_cycles: 25            # fitted: polling and resetting a semaphore
   issue_cycles:
-    l1_read: 25                   # fitted
+    l1_read: 23.3                 # fitted
     l1_write: 22                  # fitted
-    dram_read: 21                 # fitted
-    dram_write: 25                # fitted
-    multicast: 22                 # fitted
-    retarget: 14                  # fitted: working out a new target's address
-    matmul: 42                    # fitted
-    embedding: 40                 # fitted
+    dram_read: 22.9               # fitted
+    dram_write: 25.4              # fitted
+    multicast: 24.4               # fitted
+    retarget: 12.8                # fitted: working out a new target's address
+    matmul: 62.7                  # fitted
+    embedding: 24.7               # fitted
     stream: 35                    # assumed: as matmul
 
 dram:
@@ -72,8 +72,8 @@ dram:
   write_to_read_ns: 9.7           # assumed: GDDR6
   refresh_ns: 120                 # assumed: GDDR6; it gives the published 92.5% of peak
   refresh_interval_ns: 1900       # assumed: GDDR6
-  read_latency_ns: 100            # fitted: the controller and PHY
-  write_latency_ns: 110           # fitted: the same, until a write is acknowledged
+  read_latency_ns: 97.3           # fitted: the controller and PHY
+  write_latency_ns: 133           # fitted: the same, until a write is acknowledged
   read_gap_ns: 6.8                # published: tt-metal issue 55898, one user's measurement
   write_gap_ns: 6.8               # assumed: as reads
 
@@ -86,10 +86,10 @@ noc:
   buffer_flits: 16                # published: ISA; 32 B for each channel, and up to 480 B more
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
-  l1_latency_cycles: 20           # fitted: from a request's arrival to its answer
-  link_efficiency: 0.97           # fitted: the share of a flit per cycle that a link sustains
-  read_efficiency: 0.9            # fitted: and a port that answers a read from L1
-  reserve_cycles: 6               # fitted: the fixed part of a multicast's path reservation
+  l1_latency_cycles: 25           # fitted: from a request's arrival to its answer
+  link_efficiency: 0.965          # fitted: the share of a flit per cycle that a link sustains
+  read_efficiency: 0.891          # fitted: and a port that answers a read from L1
+  reserve_cycles: 7               # fitted: the fixed part of a multicast's path reservation
   reserve_hop_cycles: 16          # fitted: and its trip out and back, for each hop
 
 # Which row is harvested differs from chip to chip; this is row 3. Row 11 runs dispatch.

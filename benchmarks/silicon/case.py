@@ -13,6 +13,7 @@ import shardsim
 PRESETS = {"wormhole": "wormhole_n150", "blackhole": "blackhole_p150"}
 
 _ALWAYS_FITTED = {"embedding", "tpu_gather"}  # too few cases to keep any back
+_HANDSHAKE_SHAPE = "blackhole 1x32x11008x2048"  # the only one whose time the handshake sets
 _PARTLY_FITTED = {"dram_sharded", "multicast", "multicast_unrecorded", "dram_streams", "traces"}
 _PARTLY_FITTED |= {"noc_unicast", "noc_multicast"}
 
@@ -33,7 +34,7 @@ class Case:
     @property
     def is_fitted(self) -> bool:
         """Two shapes in three, by a hash that takes no notice of how well they fit."""
-        if self.family in _ALWAYS_FITTED:
+        if self.family in _ALWAYS_FITTED or self.shape == _HANDSHAKE_SHAPE:
             return True
         return self.family in _PARTLY_FITTED and zlib.crc32(self.shape.encode()) % 3 > 0
 

@@ -46,6 +46,11 @@ def issue(s: State, issuer_id: int, now_ps: int) -> None:
     if is_full(s.lanes[outbox_id]):
         park(s, s.lanes[outbox_id], ISSUER_READY, issuer_id)
         return
+    if transfer.kind == MULTICAST and s.lanes[outbox_id].drained_ps > now_ps:
+        # It is issued only once the packet before has left the port.
+        schedule(s, s.lanes[outbox_id].drained_ps, ISSUER_READY, issuer_id)
+        wake_first(s, s.lanes[outbox_id], now_ps)  # another issuer may use the room meanwhile
+        return
 
     packet_id = _cut_packet(s, transfer_id)
     packet = s.packets[packet_id]
@@ -53,8 +58,7 @@ def issue(s: State, issuer_id: int, now_ps: int) -> None:
     answers = 1
     if transfer.kind == MULTICAST:
         answers = s.branches[transfer.tree].receivers
-        # The trip that reserves the tree starts once the packet before has left the port.
-        packet.ready_ps = max(now_ps, s.lanes[outbox_id].drained_ps) + transfer.reserve_ps
+        packet.ready_ps += transfer.reserve_ps
         transfer.reserve_ps = 0
         transfer.claims -= 1
     issuer.in_flight += answers

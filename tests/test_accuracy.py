@@ -1,0 +1,103 @@
+"""Agreement with silicon may not get worse than docs/accuracy.md says."""
+
+import csv
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import fit
+import pytest
+import scoring
+from silicon import read_all, read_cases
+from silicon.case import predict
+
+from shardsim.config.shipped import shipped
+
+SCRIPT = Path(__file__).parents[1] / "benchmarks/accuracy.py"
+GUARDED = [name for name, family in scoring.FAMILIES.items() if "Excluded" not in family.title]
+
+
+@pytest.fixture(scope="module")
+def cases(reference_data):
+    return read_all(reference_data / "measured")
+
+
+@pytest.mark.accuracy
+@pytest.mark.parametrize("family", GUARDED)
+def test_a_family_is_within_a_point_of_its_documented_error(cases, family):
+    own = [case for case in cases if case.family == family]
+    predictions = [predict(case) for case in own]
+    assert [reason for _, reason in predictions if reason] == []
+    scores = scoring.score(own, predictions)
+    assert scoring.mean_error(scores[family]) <= scoring.documented_errors()[family] + 0.01
+
+
+def run_script(source, out):
+    subprocess.run([sys.executable, SCRIPT, source, "--out", out], check=True, capture_output=True)
+    with out.open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_table_is_predicted_without_its_measured_columns(reference_data, tmp_path):
+    source = reference_data / "measured/matmul.csv"
+    with source.open() as file:
+        rows = {row["program"]: row for row in reversed(list(csv.DictReader(file)))}
+    chosen = [rows["dram_sharded"], rows["reuse"]]
+    with (tmp_path / "blank.csv").open("w", newline="") as file:
+        table = csv.DictWriter(file, chosen[0])
+        table.writeheader()
+        table.writerows(
+            row | dict.fromkeys(("time_ns", "min_ns", "max_ns", "n"), "") for row in chosen
+        )
+    modelled, skipped = run_script(tmp_path / "blank.csv", tmp_path / "p.csv")
+    assert list(modelled) == ["id", "predicted", "skipped"]
+    assert float(modelled["predicted"]) == pytest.approx(float(chosen[0]["time_ns"]), rel=0.2)
+    assert (skipped["id"], skipped["predicted"]) == (chosen[1]["id"], "")
+    assert "not modelled" in skipped["skipped"]
+
+
+def test_a_trace_is_replayed_without_its_timestamps(reference_data, tmp_path):
+    folder = reference_data / "measured/noc_traces"
+    case = read_cases(folder)[0]
+    events = json.loads((folder / f"{case.id}.json").read_text())
+    untimed = [
+        {k: v for k, v in e.items() if k not in ("timestamp", "kernel_start_delta")} for e in events
+    ]
+    (tmp_path / "one.json").write_text(json.dumps(untimed))
+    (row,) = run_script(tmp_path, tmp_path / "p.csv")
+    assert (row["id"], float(row["predicted"])) == ("one", predict(case)[0])
+
+
+def test_fitting_recovers_a_constant_from_made_up_measurements(tmp_path):
+    # On the made-up card, 256 small writes take 256 x 30 cycles, and the trip a little more.
+    rows = [
+        "id,chip,pattern,direction,mechanism,noc,issuer_rect,target_rect,includes_self,n_issuers,txns,txn_bytes,cycles"
+    ]
+    for x in range(1, 8):
+        rows.append(
+            f"r{x},wormhole,one_to_one,write,unicast,0,0:0:1:1,{x}:0:1:1,0,1,256,64,{256 * 30 + 170}"
+        )
+    (tmp_path / "noc.csv").write_text("\n".join(rows))
+    card = tmp_path / "card.yaml"
+    card.write_text(
+        "extends: wormhole_n150\ndense_cores:\n  issue_cycles:\n    l1_write: 22  # fitted\n"
+    )
+    command = [
+        sys.executable,
+        fit.__file__,
+        card,
+        "--chip",
+        "wormhole",
+        "--data",
+        tmp_path,
+        "--write",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    assert float(card.read_text().split()[-3]) == pytest.approx(30, rel=0.03)
+
+
+def test_only_whole_lines_of_presets_are_marked_as_fitted():
+    for path in shipped("hw_configs").values():
+        lines = fit.fitted_lines(path)
+        assert len(set(lines.values())) == len(lines) == path.read_text().count("# fitted")

@@ -66,9 +66,9 @@ class SparseCore:
         )
 
     def write_spread(self, kernel: Kernel, pages: Requests) -> Steps:
-        yield from self.farm(
-            kernel, self.flush, (partial(self.write, p) for p in self._cut(pages)), "dram"
-        )
+        """Subcores take turns at the networks, as no exchange is going on."""
+        jobs = (partial(self.write, part, turn) for turn, part in enumerate(self._cut(pages)))
+        yield from self.farm(kernel, self.flush, jobs, "dram")
 
     def compute_spread(self, kernel: Kernel, items: int, cycles_each: float) -> Steps:
         yield from self.farm(kernel, self.vector, self.vector_jobs(items, cycles_each), "buffer")
@@ -94,8 +94,8 @@ class SparseCore:
         yield kernel.work((len(pages) - len(misses)) * self.spec.issue_cycles, "issue")
         yield from self.read(misses, kernel)
 
-    def write(self, pages: Requests, kernel: Kernel) -> Steps:
-        kernel.network = DRAM_NETWORK
+    def write(self, pages: Requests, network: int, kernel: Kernel) -> Steps:
+        kernel.network = network
         yield kernel.wait(kernel.write(pages, self.spec.requests_in_flight), "dram")
 
     def send(

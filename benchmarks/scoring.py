@@ -181,7 +181,7 @@ def _scatter(scores: dict[str, list[Score]]) -> Figure:
         axes.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high))
         axes.set(xlabel=f"Measured ({family.unit})", ylabel=f"Predicted ({family.unit})")
         axes.tick_params(which="minor", labelleft=False, labelbottom=False)
-        axes.set_title(f"{family.title}: {mean_error(each):.1%}", fontsize=9.5)
+        axes.set_title(f"{family.title}\n{mean_error(each):.1%} error", fontsize=9.5)
     figure.legend(handles.values(), handles, loc="outside upper center", ncols=6, frameon=False)
     return figure
 

@@ -21,11 +21,11 @@ dense_cores:
   dest_tiles: 8                   # published: ISA
   unpack_bytes_per_cycle: 128     # derived: ttsim src/tensix.cpp
   pack_bytes_per_cycle: 64        # assumed: as Wormhole
-  pack_add_bytes_per_cycle: 58    # fitted: the packer adding into L1
-  product_cycles: 2.38            # fitted: the matrix unit's set-up for each pair of tiles
-  subblock_cycles: 38.8           # fitted: handing dest from the matrix unit to the packer
-  step_cycles: 100                # fitted: waiting on and releasing the input buffers
-  tilize_cycles: 43.1             # fitted: turning 32 rows into one tile
+  pack_add_bytes_per_cycle: 61    # fitted: the packer adding into L1
+  product_cycles: 2.04            # fitted: the matrix unit's set-up for each pair of tiles
+  subblock_cycles: 45.8           # fitted: handing dest from the matrix unit to the packer
+  step_cycles: 122                # fitted: waiting on and releasing the input buffers
+  tilize_cycles: 51.2             # fitted: turning 32 rows into one tile
   vector_lanes: 32                # derived: as Wormhole
   activation_cycles:
     relu: 0                       # derived: TTNN; the packer clamps
@@ -39,9 +39,9 @@ dense_cores:
     selu: 2000                    # assumed: as Wormhole
     softplus: 1550                # assumed: as Wormhole
     approximate: 160              # published: tt-metal pull request 54317, for tanh
-  start_cycles: 818               # fitted: a kernel's prologue
+  start_cycles: 749               # fitted: a kernel's prologue
   barrier_cycles: 26.3            # fitted: noticing that the last answer is back
-  handshake_cycles: 25            # fitted: polling and resetting a semaphore
+  handshake_cycles: 22.3          # fitted: polling and resetting a semaphore
   issue_cycles:
     l1_read: 35                   # fitted
     l1_write: 23.5                # fitted
@@ -49,9 +49,9 @@ dense_cores:
     dram_write: 20.9              # fitted
     multicast: 26.2               # fitted
     retarget: 13.3                # fitted: working out a new target's address
-    matmul: 49.7                  # fitted
-    embedding: 76.7               # fitted
-    stream: 40                    # assumed: as matmul
+    matmul: 51                    # fitted
+    embedding: 68.8               # fitted
+    stream: 40                    # assumed: a plain loop, as the microbenchmarks
 
 dram:
   channels: 8                     # published: SOC

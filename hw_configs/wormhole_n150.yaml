@@ -22,10 +22,10 @@ dense_cores:
   unpack_bytes_per_cycle: 80      # published: ISA, for both unpackers together
   pack_bytes_per_cycle: 64        # published: ISA
   pack_add_bytes_per_cycle: 32    # published: ISA
-  product_cycles: 2.38            # assumed: as fitted on Blackhole
-  subblock_cycles: 38.8           # assumed: as fitted on Blackhole
-  step_cycles: 100                # assumed: as fitted on Blackhole
-  tilize_cycles: 43.1             # assumed: as fitted on Blackhole
+  product_cycles: 2.04            # assumed: as fitted on Blackhole
+  subblock_cycles: 45.8           # assumed: as fitted on Blackhole
+  step_cycles: 122                # assumed: as fitted on Blackhole
+  tilize_cycles: 51.2             # assumed: as fitted on Blackhole
   vector_lanes: 32                # published: ISA
   activation_cycles:
     relu: 0                       # derived: TTNN; the packer clamps
@@ -39,9 +39,9 @@ dense_cores:
     selu: 2000                    # assumed: as silu
     softplus: 1550                # derived: tt-metal pull request 54938
     approximate: 160              # assumed: as published for Blackhole's fast tanh
-  start_cycles: 746               # fitted: a kernel's prologue
+  start_cycles: 613               # fitted: a kernel's prologue
   barrier_cycles: 35.2            # fitted: noticing that the last answer is back
-  handshake_cycles: 25            # fitted: polling and resetting a semaphore
+  handshake_cycles: 30.5          # fitted: polling and resetting a semaphore
   issue_cycles:
     l1_read: 23.3                 # fitted
     l1_write: 22                  # fitted
@@ -49,9 +49,9 @@ dense_cores:
     dram_write: 25.4              # fitted
     multicast: 24.4               # fitted
     retarget: 12.8                # fitted: working out a new target's address
-    matmul: 62.7                  # fitted
-    embedding: 24.7               # fitted
-    stream: 35                    # assumed: as matmul
+    matmul: 59.7                  # fitted
+    embedding: 31.6               # fitted
+    stream: 35                    # assumed: a plain loop, as the microbenchmarks
 
 dram:
   channels: 12                    # published: SOC

@@ -6,13 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-import fit
 import pytest
+
+import fit
 import scoring
+from shardsim.config.shipped import shipped
 from silicon import read_all, read_cases
 from silicon.case import predict
-
-from shardsim.config.shipped import shipped
 
 SCRIPT = Path(__file__).parents[1] / "benchmarks/accuracy.py"
 GUARDED = [name for name, family in scoring.FAMILIES.items() if "Excluded" not in family.title]
@@ -71,12 +71,14 @@ def test_a_trace_is_replayed_without_its_timestamps(reference_data, tmp_path):
 
 def test_fitting_recovers_a_constant_from_made_up_measurements(tmp_path):
     # On the made-up card, 256 small writes take 256 x 30 cycles, and the trip a little more.
+    cycles = 256 * 30 + 170
     rows = [
-        "id,chip,pattern,direction,mechanism,noc,issuer_rect,target_rect,includes_self,n_issuers,txns,txn_bytes,cycles"
+        "id,chip,pattern,direction,mechanism,noc,issuer_rect,target_rect,includes_self,n_issuers,"
+        "txns,txn_bytes,cycles"
     ]
     for x in range(1, 8):
         rows.append(
-            f"r{x},wormhole,one_to_one,write,unicast,0,0:0:1:1,{x}:0:1:1,0,1,256,64,{256 * 30 + 170}"
+            f"r{x},wormhole,one_to_one,write,unicast,0,0:0:1:1,{x}:0:1:1,0,1,256,64,{cycles}"
         )
     (tmp_path / "noc.csv").write_text("\n".join(rows))
     card = tmp_path / "card.yaml"

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-accuracy lint accuracy bench
+.PHONY: demo test test-accuracy lint accuracy bench reports
 
 demo: $(INSTALLED)
 	$(BIN)/shardsim run dlrm
@@ -25,6 +25,14 @@ accuracy: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/packet_loop.py
+
+reports: $(INSTALLED)
+	$(BIN)/shardsim run dlrm --out reports/dlrm
+	$(BIN)/shardsim run llama_decode_matmul --out reports/llama_decode_matmul
+	mkdir -p reports/examples
+	cp reports/dlrm/report.html reports/examples/dlrm.html
+	cp reports/llama_decode_matmul/report.html reports/examples/llama_decode_matmul.html
+	cp reports/dlrm/utilization.png docs/images/utilization.png
 
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Shardsim needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -29,3 +29,13 @@ interconnect:
   topology: ring                  # assumed
   link_gb_per_s: 50               # assumed
   latency_ns: 1000                # assumed
+
+# These are also every other chip's defaults. The papers' figures are as others quote them.
+energy:
+  mac_pj: 0.5                     # assumed: a quarter of 45 nm's (Horowitz, ISSCC 2014)
+  sram_byte_pj: 2                 # assumed
+  noc_byte_hop_pj: 0.5            # assumed: 2 mm at 30 fJ a bit and mm (Dally, VLSI 2018)
+  dram_byte_pj: 22                # assumed: HBM2's 2.8 pJ a bit without activates (O'Connor, MICRO 2017)
+  dram_activate_pj: 900           # assumed: for a 1 KiB row of the same
+  chip_link_byte_pj: 40           # assumed: 5 pJ a bit
+  static_watts: 20                # assumed

@@ -6,23 +6,11 @@ import numpy as np
 import pytest
 
 import shardsim
-from shardsim.cli import main, progress
+from shardsim.cli import progress
 from shardsim.config.shipped import shipped
 from shardsim.results.result import Result
 
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder, and returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["shardsim", *arguments])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return exit.value.code, *capsys.readouterr()
-
-    return run
+DATA_FILES = ["channels.csv", "cores.csv", "links.csv", "ops.csv", "report.json"]
 
 
 def files(folder):
@@ -32,7 +20,8 @@ def files(folder):
 def test_run_writes_a_report_outputs_and_a_plot(cli, tmp_path):
     status, out, _ = cli("run", "csr_lookup", "--set", "ops.lookup.measured_ns=2 us")
     folder = tmp_path / "reports/csr_lookup"
-    assert (status, sorted(files(folder))) == (0, ["outputs.npz", "report.json", "utilization.png"])
+    assert status == 0
+    assert set(files(folder)) == {*DATA_FILES, "outputs.npz", "report.html", "utilization.png"}
     report = json.loads((folder / "report.json").read_text())
     assert report["ops"]["lookup"]["bottleneck"] in out
     assert "2 us" in out
@@ -41,14 +30,10 @@ def test_run_writes_a_report_outputs_and_a_plot(cli, tmp_path):
 
 
 def test_a_later_run_leaves_nothing_stale_and_plot_draws_from_the_report(cli, tmp_path):
-    cli("run", "csr_lookup", "--out", "out")
-    assert (
-        cli("run", "csr_lookup", "--out", "out", "--timing-only", "--no-plots", "--hw", "tpu_v6e")[
-            0
-        ]
-        == 0
-    )
-    assert list(files(tmp_path / "out")) == ["report.json"]
+    cli("run", "csr_lookup", "--out", "out", "--trace")
+    assert "trace.json" in files(tmp_path / "out")
+    cli("run", "csr_lookup", "--out", "out", "--timing-only", "--no-plots", "--hw", "tpu_v6e")
+    assert sorted(files(tmp_path / "out")) == DATA_FILES
     assert "assumed" in shardsim.load_result("out").report.notes[0]
     assert cli("plot", "out")[0] == 0
     assert (tmp_path / "out/utilization.png").is_file()

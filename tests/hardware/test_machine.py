@@ -104,7 +104,7 @@ def test_all_to_all_between_chips_drains_through_tiny_buffers(chips, shape, noc)
 def test_time_series_keep_their_size_and_their_totals():
     for delay in (100, 10**8):
         report = run_scripts(script([0, 0], {"delay": delay}), script([1, 0], {"delay": delay / 4}))
-        series = report.timeline.cores["dense[1,0]"]
+        series = report.timeline.cores["dense[1,0]"]["overhead"]
         assert len(series) <= BINS
         assert sum(series) * report.timeline.bin_ns == pytest.approx(delay / 4, rel=0.01)
 

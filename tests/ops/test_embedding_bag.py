@@ -40,7 +40,8 @@ def test_rows_cross_from_owner_to_source():
     exchanged = sum(
         link.payload_bytes
         for link in bag(ids).report.links.values()
-        if (link.network, link.direction) == (1, "eject") and link.node[1] == 8  # the sparse cores' row
+        if (link.network, link.direction) == (1, "eject")
+        and link.node[1] == 8  # the sparse cores' row
     )
     assert exchanged == np.count_nonzero(ids % 4 != sources) * (4 + ROW_BYTES)
 

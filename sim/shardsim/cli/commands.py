@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,6 +28,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+
+class FileFormat(StrEnum):
+    PNG = "png"
+    SVG = "svg"
+    PDF = "pdf"
+
+
 WorkloadArgument = Annotated[
     str, typer.Argument(metavar="WORKLOAD", help="A YAML file, or a name from `shardsim list`.")
 ]
@@ -39,6 +46,7 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key, such as params.batch=64."),
 ]
+TimingOnlyOption = Annotated[bool, typer.Option("--timing-only", help="Skip the values.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -65,10 +73,11 @@ def run(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where results go. [default: reports/NAME]")
     ] = None,
-    timing_only: Annotated[bool, typer.Option("--timing-only", help="Skip the values.")] = False,
+    timing_only: TimingOnlyOption = False,
     no_plots: Annotated[bool, typer.Option("--no-plots", help="Write only data.")] = False,
+    trace: Annotated[bool, typer.Option("--trace", help="Write trace.json for Perfetto.")] = False,
 ) -> None:
-    """Run a workload, and write its report, outputs and plot."""
+    """Run a workload, and write its reports and outputs."""
     from shardsim.report.summary import summary
     from shardsim.simulation.run import execute
 
@@ -76,7 +85,7 @@ def run(
         agenda = _prepare(workload, hardware, assignments)
         folder = out or Path("reports", re.sub(r"[^\w-]+", "_", agenda.workload.name)[:100] or "_")
         check_folder(folder)
-        result = execute(agenda, timing_only=timing_only, progress=progress)
+        result = execute(agenda, timing_only=timing_only, trace=trace, progress=progress)
         progress("Writing", None)
         result.save(folder, plots=not no_plots)
     Console().print(summary(result.report), Text(f"Results are in {folder}"))
@@ -116,17 +125,50 @@ def plot(
         Path | None,
         typer.Option(metavar="DIR", help="Where plots go. [default: beside the report]"),
     ] = None,
+    file_format: Annotated[FileFormat, typer.Option("--format")] = FileFormat.PNG,
+    kinds: Annotated[
+        list[str] | None, typer.Option("--kind", help="Just this plot, such as roofline.")
+    ] = None,
 ) -> None:
     """Draw a saved report's plots, without simulating again."""
-    from shardsim.report.plots import KINDS
+    from shardsim.report.rendering import plot_files
     from shardsim.results.result import load_result
 
-    result = load_result(report)
+    writers = plot_files(load_result(report).report, kinds, file_format.value)
     folder = out or (report if report.is_dir() else report.parent)
-    writers = {f"{kind}.png": partial(result.plot(kind).savefig, format="png") for kind in KINDS}
     write_files(folder, writers)
     for name in writers:
         print(folder / name)
+
+
+@app.command()
+def explain(
+    workload: WorkloadArgument,
+    hardware: HardwareOption = None,
+    assignments: SetOption = None,
+    timing_only: TimingOnlyOption = False,
+) -> None:
+    """Rank what would make a workload faster, by simulating each change."""
+    from shardsim.explore.explain import explain
+    from shardsim.report.advice import advice
+
+    with showing_progress() as progress:
+        agenda = _prepare(workload, hardware, assignments)
+        explanation = explain(agenda, timing_only=timing_only, progress=progress)
+    for part in advice(explanation):
+        Console().print(part, soft_wrap=isinstance(part, Text))
+
+
+@app.command()
+def compare(
+    a: Annotated[Path, typer.Argument(metavar="A", help="A run's folder, or its report.json.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="Another.")],
+) -> None:
+    """Show what differs between two saved runs, in their inputs and op by op."""
+    from shardsim.report.comparison import comparison
+    from shardsim.results.result import load_result
+
+    Console().print(comparison(load_result(a).report, load_result(b).report))
 
 
 def _prepare(workload: str, hardware: str | None, assignments: list[str] | None) -> "Agenda":

@@ -16,14 +16,19 @@ BINS = 128
 _FIRST_BIN_PS = 2**14
 _INTERVALS_PER_FOLD = 2**16
 _ACTIVITY_INDEX = {activity: index for index, activity in enumerate(ACTIVITIES)}
+_CAUSES = [_ACTIVITY_INDEX[wait] for wait in ("dram", "noc", "multicast")]
 
 
 class Recorder:
     """Series have at most `BINS` bins, which double in width when the run outgrows them."""
 
     def __init__(self, cores: int) -> None:
+        self.intervals_to_keep = 0  # for a trace, which has the first so many
+        self.kept_intervals: list[tuple[int, int, int, int]] = []
         self.bin_ps = _FIRST_BIN_PS
-        self._core_series = np.zeros((cores, len(ACTIVITIES), BINS))  # ps, averaged over its units
+        self._cores = cores
+        # In ps: a row for each core, and then one for each core's supporting kernels.
+        self._core_series = np.zeros((2 * cores, len(ACTIVITIES), BINS))
         self.kernel_totals = np.zeros((0, len(ACTIVITIES)), np.int64)
         self._kernels: list[tuple[int, float]] = []
         self._intervals: list[tuple[int, int, int, int]] = []
@@ -35,8 +40,8 @@ class Recorder:
         return (len(self._link_samples) + 1) * self.bin_ps
 
     def add_kernel(self, core: int, weight: float) -> int:
-        """Registers a kernel whose time counts `weight` towards its core's."""
-        self._kernels.append((core, weight))
+        """Registers a kernel whose time counts `weight` towards its core's; with 0 it supports."""
+        self._kernels.append((core, weight) if weight else (self._cores + core, 1))
         return len(self._kernels) - 1
 
     def record(self, kernel: int, activity: Activity, start_ps: int, end_ps: int) -> None:
@@ -71,7 +76,7 @@ class Recorder:
             busy_ps: Floats = np.diff(rising, axis=0, prepend=0).T / widths_ps
             return busy_ps
 
-        cores = self._core_series[..., :bins] / widths_ps
+        cores = _with_causes(*np.split(self._core_series[..., :bins] / widths_ps, 2))
         return cores, shares(self._channel_samples), shares(self._link_samples)
 
     def _fold(self) -> None:
@@ -81,6 +86,7 @@ class Recorder:
         if not self._intervals:
             return
         kernel, activity, start_ps, end_ps = np.array(self._intervals).T
+        self.kept_intervals += self._intervals[: self.intervals_to_keep - len(self.kept_intervals)]
         self._intervals.clear()
         np.add.at(self.kernel_totals, (kernel, activity), end_ps - start_ps)
         cores, weights = np.array(self._kernels)[kernel].T
@@ -93,6 +99,16 @@ class Recorder:
             np.add.at(parts, where, -weight * into_ps)
             np.add.at(wholes, where, weight * self.bin_ps)
         self._core_series += (parts + wholes.cumsum(axis=-1))[..., :BINS]
+
+
+def _with_causes(cores: Floats, supporting: Floats) -> Floats:
+    """Puts waits for a buffer down to what the kernels at its other end were waiting for."""
+    causes = supporting[:, _CAUSES].clip(0)
+    total = causes.sum(axis=1)
+    explained = np.minimum(cores[:, _ACTIVITY_INDEX["buffer"]], total)
+    cores[:, _ACTIVITY_INDEX["buffer"]] -= explained
+    cores[:, _CAUSES] += causes * (explained / np.maximum(total, 1e-12))[:, None]
+    return cores
 
 
 def busy_until(resources: Any, time_ps: int) -> Ints:

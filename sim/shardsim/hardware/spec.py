@@ -17,6 +17,7 @@ from shardsim.config.numbers import (
     Index,
     Megahertz,
     Nanoseconds,
+    NonNegative,
     Point,
     Positive,
     Size2D,
@@ -177,6 +178,18 @@ class Interconnect(Settings):
     buffer_bytes: Bytes = 256 * 2**10
 
 
+class Energy(Settings):
+    """For a first-order estimate."""
+
+    mac_pj: NonNegative = 0.5
+    sram_byte_pj: NonNegative = 2
+    noc_byte_hop_pj: NonNegative = 0.5
+    dram_byte_pj: NonNegative = 22
+    dram_activate_pj: NonNegative = 900
+    chip_link_byte_pj: NonNegative = 40
+    static_watts: NonNegative = 20
+
+
 class ChannelSite(Settings):
     ports: Annotated[tuple[Point, ...], Field(min_length=1, description="[[x, y], ...]")]
     default_ports: tuple[Index, Index] = (0, 0)
@@ -220,6 +233,7 @@ class Hardware(Settings):
     dram: Dram = Dram()
     noc: Noc = Noc()
     interconnect: Interconnect = Interconnect()
+    energy: Energy = Energy()
     floor_plan: FloorPlanSpec | None = None
     limits: Limits = Limits()
 

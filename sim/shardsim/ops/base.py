@@ -132,6 +132,7 @@ class Facts:
     flops: int = 0
     l1_buffer_bytes: int = 0
     buffer_cores: tuple[int, ...] = ()  # that hold those buffers, if not all of `cores`
+    passes: float = 1  # of the matrix unit over each multiply-add
     imbalance: float = 1  # the busiest core's work over the mean
     tables: dict[str, TableResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""Results to text and plots."""
+"""Results to text, tables, plots and HTML."""

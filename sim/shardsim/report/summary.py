@@ -1,6 +1,6 @@
 """A run in a few lines of the terminal. Users' names are always `Text`, never markup."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich import box
@@ -8,14 +8,12 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from shardsim.report.units import duration, size
+from shardsim.report.units import duration, energy, size
 from shardsim.results.records import NumericError, OpResult, Report, TableResult
 
 
 def summary(report: Report) -> RenderableType:
-    chips = report.hardware["chips"]
-    hardware = f"{chips} x " * (chips > 1) + report.hardware["name"]
-    headline = f"{report.name} on {hardware}: {duration(report.time_ns)}, {report.cycles:,} cycles"
+    headline = f"{title(report)}: {duration(report.time_ns)}, {report.cycles:,} cycles"
     memory = report.memory
     peaks = (
         f"Peak memory: L1 {size(memory.peak_l1_bytes)} of {size(memory.l1_bytes)} a core, "
@@ -23,8 +21,19 @@ def summary(report: Report) -> RenderableType:
     )
     notes = [Text(f"Note: {note}", "yellow") for note in report.notes]
     return Group(
-        Text(headline, "bold"), _op_table(report), _details(report), Text(), Text(peaks), *notes
+        Text(headline, "bold"),
+        _op_table(report),
+        _details(report),
+        Text(),
+        Text(peaks),
+        Text(f"Energy, as a first-order estimate: {energy(report.energy_estimate.total_uj)}"),
+        *notes,
     )
+
+
+def title(report: Report) -> str:
+    chips = report.hardware["chips"]
+    return f"{report.name} on {f'{chips} x ' * (chips > 1)}{report.hardware['name']}"
 
 
 def describe_settings(settings: dict[str, Any]) -> str:
@@ -33,6 +42,15 @@ def describe_settings(settings: dict[str, Any]) -> str:
     keys = ("in0_block_w", "per_core_m", "per_core_n")
     parts = [program.get("kind"), *(f"{key}={program[key]}" for key in keys if key in program)]
     return ", ".join(filter(None, [*parts, settings.get("fidelity")]))
+
+
+def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table
 
 
 def _op_table(report: Report) -> Table:
@@ -44,12 +62,14 @@ def _op_table(report: Report) -> Table:
         "measured": [duration(op.measured_ns) if op.measured_ns else "" for op in ops],
         "DRAM": [size(op.dram_read_bytes + op.dram_write_bytes) for op in ops],
         "NoC": [size(op.noc_bytes) for op in ops],
-        "rel. error": [_error(op.error) for op in ops],
+        "rel. error": [describe_error(op.error) for op in ops],
         "bottleneck": [op.bottleneck for op in ops],
     }
-    shown = {title: cells for title, cells in columns.items() if any(cells)}
-    for title in shown:
-        table.add_column(title, justify="left" if title == "bottleneck" else "right", no_wrap=True)
+    shown = {heading: cells for heading, cells in columns.items() if any(cells)}
+    for heading in shown:
+        table.add_column(
+            heading, justify="left" if heading == "bottleneck" else "right", no_wrap=True
+        )
     for name, *cells in zip(report.ops, *shown.values(), strict=True):
         table.add_row(Text(name), *cells)
     return table
@@ -76,10 +96,10 @@ def _op_lines(op: OpResult) -> Iterator[str]:
 
 def _stack_lines(names: tuple[str, ...], tables: list[TableResult]) -> Iterator[str]:
     first = tables[0]
-    title = ", ".join(names) if len(names) <= 3 else f"{len(names)} stacked tables"
+    label = ", ".join(names) if len(names) <= 3 else f"{len(names)} stacked tables"
     ids, unique = sum(t.ids for t in tables), sum(t.unique_ids for t in tables)
     counts = {"minibatches": first.minibatches, "passes": first.passes}
-    parts = [f"{title}: {ids:,} ids", f"{unique:,} after dedup"]
+    parts = [f"{label}: {ids:,} ids", f"{unique:,} after dedup"]
     parts += [f"{count} {what}" for what, count in counts.items() if count > 1]
     if dropped := sum(table.dropped_ids for table in tables):
         parts.append(f"{dropped:,} dropped")
@@ -93,7 +113,7 @@ def _stack_lines(names: tuple[str, ...], tables: list[TableResult]) -> Iterator[
     )
 
 
-def _error(error: NumericError | None) -> str:
+def describe_error(error: NumericError | None) -> str:
     if error is None:
         return ""
     if error.nonfinite_mismatches:

@@ -17,3 +17,12 @@ def size(size_bytes: float) -> str:
         if size_bytes >= unit_bytes * 0.9995:
             return f"{size_bytes / unit_bytes:.3g} {unit}"
     return f"{size_bytes:.0f} B"
+
+
+def energy(energy_uj: float) -> str:
+    unit, unit_uj = next((u for u in (("J", 1e6), ("mJ", 1e3)) if energy_uj >= u[1]), ("uJ", 1))
+    return f"{energy_uj / unit_uj:.3g} {unit}"
+
+
+def change(before: float, after: float) -> str:
+    return f"{after / before - 1:+.1%}" if before else ""

@@ -6,6 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
 
+WORK = ("compute", "issue", "overhead")  # the activities that count as busy
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -28,6 +30,16 @@ class Utilization(Record):
     compute: float
     dram: float
     noc: float
+
+
+class EnergyEstimate(Record):
+    total_uj: float
+    compute_uj: float
+    sram_uj: float
+    noc_uj: float
+    dram_uj: float
+    chip_link_uj: float
+    static_uj: float
 
 
 class TableResult(Record):
@@ -65,10 +77,12 @@ class OpResult(Record):
     noc_bytes: int
     chip_link_bytes: int
     cache_hits: int
+    engine: str
     flops: int
     cores_used: int
     l1_buffer_bytes: int
     utilization: Utilization
+    energy_estimate: EnergyEstimate
     error: NumericError | None
     tables: dict[str, TableResult]
     inserted: bool
@@ -128,10 +142,12 @@ class MemoryResult(Record):
 
 class Timeline(Record):
     bin_ns: float
-    cores: dict[str, list[float]]
+    cores: dict[str, dict[str, list[float]]]
     channels: dict[str, list[float]]
     noc_mean: list[float]
     noc_peak: list[float]
+    l1_bytes: list[int]
+    dram_bytes: list[int]
 
 
 class Report(Record):
@@ -140,6 +156,7 @@ class Report(Record):
     name: str
     cycles: int
     time_ns: float
+    energy_estimate: EnergyEstimate
     notes: list[str]
     ops: dict[str, OpResult]
     memory: MemoryResult

@@ -21,7 +21,7 @@ from shardsim.results.writing import Writer, write_files
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-REPORT_FILE, OUTPUTS_FILE, PLOT_FILE = "report.json", "outputs.npz", "utilization.png"
+REPORT_FILE, OUTPUTS_FILE, TRACE_FILE = "report.json", "outputs.npz", "trace.json"
 
 _NUMBER_LIST = re.compile(r"\[\n[\s\d.,e+-]+\]")
 
@@ -51,9 +51,15 @@ class Outputs(Mapping[str, NDArray[Any]]):
 class Result:
     """A finished run. `report` has every field of `report.json`; `outputs` has the values."""
 
-    def __init__(self, report: Report, outputs: Mapping[str, NDArray[Any]]) -> None:
+    def __init__(
+        self,
+        report: Report,
+        outputs: Mapping[str, NDArray[Any]],
+        trace: dict[str, Any] | None = None,
+    ) -> None:
         self.report = report
         self.outputs = outputs
+        self._trace = trace
 
     @property
     def ops(self) -> dict[str, OpResult]:
@@ -68,19 +74,26 @@ class Result:
         return self.report.time_ns
 
     def plot(self, kind: str = "utilization") -> "Figure":
-        from shardsim.report.plots import draw
+        from shardsim.report import rendering
 
-        return draw(self.report, kind)
+        return rendering.figure(self.report, kind)
 
     def save(self, dir: str | os.PathLike[str], *, plots: bool = True) -> None:
         """Writes the run into a folder, in place of any earlier run there."""
+        from shardsim.report import rendering
+
         writers: dict[str, Writer] = {}
         if self.outputs:
             writers[OUTPUTS_FILE] = self._write_outputs
-        if plots:
-            writers[PLOT_FILE] = partial(self.plot().savefig, format="png")
-        writers[REPORT_FILE] = self._write_report
-        write_files(Path(dir), writers, stale=(OUTPUTS_FILE, PLOT_FILE))
+        if self._trace:
+            writers[TRACE_FILE] = lambda file: file.write(json.dumps(self._trace).encode())
+        writers |= rendering.files(self.report, plots=plots) | {REPORT_FILE: self._write_report}
+        write_files(Path(dir), writers, stale=(OUTPUTS_FILE, TRACE_FILE, *rendering.PICTURE_FILES))
+
+    def _repr_html_(self) -> str:
+        from shardsim.report import rendering
+
+        return rendering.notebook_html(self.report)
 
     def __repr__(self) -> str:
         return f"<Result of {self.report.name}: {self.cycles:,} cycles, ops {list(self.ops)}>"

@@ -10,6 +10,7 @@ from shardsim.config.numbers import ceil_div
 from shardsim.hardware.kernel import ACTIVITIES, Work
 from shardsim.hardware.machine import Machine
 from shardsim.results.records import ChannelResult, CoreResult, LinkResult, Timeline
+from shardsim.simulation.memory_use import MemoryUse
 
 _WORKS = len(get_args(Work))  # the first of `ACTIVITIES`
 
@@ -97,23 +98,29 @@ class Counters:
             )
         return results
 
-    def timeline(self) -> Timeline:
+    def timeline(self, memory: MemoryUse) -> Timeline:
         machine, recorder = self.machine, self.machine.recorder
         cores, channels, links = recorder.series(self.end_ps)
-        busy = cores[:, :_WORKS].sum(axis=1)
+        l1_bytes, dram_bytes = memory.series(recorder.bin_ps, links.shape[1])
         used = links[links.any(axis=1)] if links.any() else links
         return Timeline(
             bin_ns=self.nanoseconds(recorder.bin_ps / machine.hardware.cycle_ps),
             cores={
-                machine.core_name(*core): _rounded(series)
-                for core, series in zip(self._all_cores(), busy, strict=True)
-                if series.max(initial=0) > 1e-9
+                machine.core_name(*core): {
+                    activity: _rounded(shares)
+                    for activity, shares in zip(ACTIVITIES, series, strict=True)
+                    if shares.max() > 1e-9
+                }
+                for core, series in zip(self._all_cores(), cores, strict=True)
+                if series.max() > 1e-9
             },
             channels={
                 machine.channel_name(i): _rounded(series) for i, series in enumerate(channels)
             },
             noc_mean=_rounded(used.mean(axis=0)),
             noc_peak=_rounded(used.max(axis=0)),
+            l1_bytes=l1_bytes,
+            dram_bytes=dram_bytes,
         )
 
     def _all_cores(self) -> list[tuple[int, int]]:

@@ -4,12 +4,9 @@ from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
 from shardsim.config.numbers import ceil_div
 from shardsim.results.records import (
     FORMAT_VERSION,
-    MemoryResult,
     NumericError,
     OpResult,
     Report,
@@ -18,6 +15,8 @@ from shardsim.results.records import (
 from shardsim.simulation.agenda import Agenda, Task
 from shardsim.simulation.bottleneck import Evidence
 from shardsim.simulation.counters import Counters
+from shardsim.simulation.energy import op_energy, run_energy
+from shardsim.simulation.memory_use import MemoryUse
 from shardsim.simulation.timing import Timing
 
 
@@ -26,18 +25,24 @@ def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]
     kernels = defaultdict(list)
     for index, running in enumerate(timing.machine.kernels):
         kernels[running.op].append(index)
+    memory = MemoryUse(agenda, timing.spans)
+    ops = {
+        task.name: _op(task, position, timing, kernels[position], errors.get(task.name))
+        for position, task in enumerate(agenda.tasks)
+    }
+    time_ns = counters.nanoseconds(counters.cycles)
     return Report(
         format_version=FORMAT_VERSION,
         shardsim_version=version("shardsim"),
         name=workload.name,
         cycles=counters.cycles,
-        time_ns=counters.nanoseconds(counters.cycles),
+        time_ns=time_ns,
+        energy_estimate=run_energy(
+            workload.hardware, [op.energy_estimate for op in ops.values()], time_ns
+        ),
         notes=agenda.notes,
-        ops={
-            task.name: _op(task, position, timing, kernels[position], errors.get(task.name))
-            for position, task in enumerate(agenda.tasks)
-        },
-        memory=_memory(agenda, timing),
+        ops=ops,
+        memory=memory.peaks(),
         tensors={
             tensor.name: TensorResult(
                 shape=list(tensor.type.shape),
@@ -60,7 +65,7 @@ def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]
         cores=counters.cores(),
         channels=counters.channels(),
         links=counters.links(),
-        timeline=counters.timeline(),
+        timeline=counters.timeline(memory),
     )
 
 
@@ -95,10 +100,12 @@ def _op(
         noc_bytes=int(traffic.noc_bytes),
         chip_link_bytes=int(traffic.chip_link_bytes),
         cache_hits=span.cache_hits,
+        engine="sparse" if task.uses(machine.floor.sparse_cores) else "dense",
         flops=facts.flops,
         cores_used=len({(each.kernel.chip, each.kernel.core) for each in running}),
         l1_buffer_bytes=facts.l1_buffer_bytes,
         utilization=evidence.utilization(),
+        energy_estimate=op_energy(machine.hardware, facts, traffic),
         error=error,
         tables=facts.tables,
         inserted=task.inserted,
@@ -112,39 +119,3 @@ def _resolved_inputs(agenda: Agenda) -> dict[str, Any]:
         if tensor.name in resolved:
             resolved[tensor.name].setdefault("memory", tensor.layout.described())
     return resolved
-
-
-def _memory(agenda: Agenda, timing: Timing) -> MemoryResult:
-    """A tensor lives from its first user's start, or from time 0, to its last user's end."""
-    hardware, floor, spans = agenda.workload.hardware, agenda.floor, timing.spans
-    changes: list[tuple[int, int, tuple[int, ...]]] = []  # time, bytes, and in which memories
-
-    def hold(start_ps: int, end_ps: int, size_bytes: int, holders: tuple[int, ...]) -> None:
-        changes.extend(
-            [(start_ps, size_bytes, holders), (max(end_ps, start_ps + 1), -size_bytes, holders)]
-        )
-
-    for tensor in agenda.tensors:
-        users = [spans[user] for user in agenda.users_of(tensor)]
-        start_ps = 0 if tensor in agenda.placed_inputs else users[0].start_ps
-        end_ps = max((user.end_ps for user in users), default=0)
-        hold(start_ps, end_ps, tensor.layout.bytes_per_holder, tensor.layout.holders)
-    for position, task in enumerate(agenda.tasks):
-        hold(
-            spans[position].start_ps,
-            spans[position].end_ps,
-            task.facts.l1_buffer_bytes,
-            task.facts.buffer_cores or task.facts.cores,
-        )
-
-    used, peak_l1, peak_dram = np.zeros(floor.memories_per_chip, np.int64), 0, 0
-    for _, size_bytes, holders in sorted(changes):
-        used[list(holders)] += size_bytes
-        peak_dram = max(peak_dram, int(used[: floor.dense_cores.start].sum()))
-        peak_l1 = max(peak_l1, int(used[floor.dense_cores].max()))
-    return MemoryResult(
-        peak_l1_bytes=peak_l1,
-        l1_bytes=hardware.dense_cores.l1_bytes - hardware.dense_cores.l1_reserved_bytes,
-        peak_dram_bytes=peak_dram,
-        dram_bytes=hardware.dram.channels * hardware.dram.channel_bytes,
-    )

@@ -25,14 +25,17 @@ def simulate(
     overrides: Mapping[str, Any] | None = None,
     tensors: Mapping[str, ArrayLike] | None = None,
     timing_only: bool = False,
+    trace: bool = False,
 ) -> Result:
     """Runs a workload, and writes nothing.
 
     `workload` and `hardware` are each a path, a shipped name, a dict or a loaded object.
     `overrides` sets dotted keys, as `--set` does. `tensors` gives inputs' values by name.
-    `timing_only` skips the values, and gives the same cycles.
+    `timing_only` skips the values, and gives the same cycles. `trace` records one for Perfetto.
     """
-    return execute(prepare(workload, hardware, overrides, tensors), timing_only=timing_only)
+    return execute(
+        prepare(workload, hardware, overrides, tensors), timing_only=timing_only, trace=trace
+    )
 
 
 def prepare(
@@ -52,17 +55,24 @@ def prepare(
 
 
 def execute(
-    agenda: Agenda, *, timing_only: bool, progress: Progress = lambda doing, done: None
+    agenda: Agenda,
+    *,
+    timing_only: bool,
+    trace: bool = False,
+    progress: Progress = lambda doing, done: None,
 ) -> Result:
     evaluation = Evaluation() if timing_only else evaluate(agenda, progress)
     progress("Loading the packet loop (compiled on first use, in about 15 s)", None)
     # These import Numba, which loading and checking a workload do without.
     from shardsim.simulation.reporting import build_report
     from shardsim.simulation.timing import Timing
+    from shardsim.simulation.trace import MAX_SLICES, perfetto_trace
 
-    report = build_report(agenda, Timing(agenda, progress), evaluation.errors)
+    timing = Timing(agenda, progress, MAX_SLICES * trace)
+    report = build_report(agenda, timing, evaluation.errors)
     makers = [_makers(name, values) for name, values in evaluation.outputs.items()]
-    return Result(report, Outputs({name: make for each in makers for name, make in each.items()}))
+    outputs = Outputs({name: make for each in makers for name, make in each.items()})
+    return Result(report, outputs, perfetto_trace(report, timing) if trace else None)
 
 
 def _makers(name: str, values: Values) -> dict[str, Callable[[], Array]]:

@@ -62,7 +62,7 @@ def serve(s: State, channel_id: int, now_ps: int) -> None:
         _move_bursts(s, channel, packet, bursts, now_ps)
         address += bursts * dram.burst_bytes
 
-    traffic = s.ops[s.transfers[packet.transfer].op]
+    traffic = s.ops[packet.op]
     traffic.dram_requests += 1
     if packet.kind == WRITE:
         channel.write_bytes += packet.size_bytes
@@ -147,6 +147,7 @@ def _move_bursts(s: State, channel: Channel, packet: Packet, bursts: int, now_ps
         bank.close_ps = activated_ps + dram.row_open_ps
         channel.activate_ps = activated_ps + dram.activate_gap_ps
         channel.activates += 1
+        s.ops[packet.op].activates += 1
     start_ps = max(bus_ps, row_ps)
     data_ps = -(-bursts * dram.burst_bytes * dram.ps_per_mib >> 20)
     channel.free_ps = start_ps + data_ps

@@ -183,7 +183,9 @@ def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
     if link.joins == CHIPS:
         wire_bytes = packet.payload_bytes + loop.chip_link_header_bytes
         busy_ps = (wire_bytes * loop.chip_link_ps_per_mib >> 20) + 1
-        s.ops[s.transfers[packet.transfer].op].chip_link_bytes += packet.payload_bytes
+        s.ops[packet.op].chip_link_bytes += packet.payload_bytes
+    else:
+        s.ops[packet.op].noc_flit_hops += packet.flits
     link.free_ps = now_ps + busy_ps
     link.busy_ps += busy_ps
     link.flits += packet.flits

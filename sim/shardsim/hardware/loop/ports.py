@@ -146,6 +146,7 @@ def _cut_packet(s: State, transfer_id: int) -> int:
     packet_id = new_packet(s)
     packet = s.packets[packet_id]
     packet.transfer = transfer_id
+    packet.op = transfer.op
     packet.op_bit = 1 << transfer.op % OP_BITS
     packet.destination = memory.other_port if transfer.network else memory.port
     packet.channel = memory.channel

@@ -93,6 +93,7 @@ class Packet:
     lane_ahead: int
     branch: int  # for a multicast, the part of the tree that it crosses next
     transfer: int
+    op: int
     op_bit: int
     channel: int
     address: int
@@ -259,6 +260,8 @@ class DramTiming:
 
 
 class OpTraffic:
+    activates: int
+    noc_flit_hops: int
     dram_requests: int
     dram_read_bytes: int
     dram_write_bytes: int

@@ -41,6 +41,10 @@ class Numerics:
         partial = tile_bytes(self.partial) if self.partial != self.out else 0
         return (1 + self.has_init) * tile_bytes(self.out) + partial
 
+    @property
+    def passes(self) -> float:
+        return dense.passes(self.hardware, self.fidelity, self.lhs, self.rhs)
+
     def reloads(self, *, last: bool) -> bool:
         """Whether a step after the first starts from the sum so far, rather than adding to it."""
         return not self.packer_l1_acc or (last and self.bias is None)
@@ -48,8 +52,7 @@ class Numerics:
     def step(self, tiles: tuple[int, int, int], *, first: bool, last: bool) -> Stages:
         """One subblock's share of a K step, of m x k by k x n tiles."""
         core, count = self.hardware.dense_cores, tiles[0] * tiles[2]
-        passes = dense.passes(self.hardware, self.fidelity, self.lhs, self.rhs)
-        stages = dense.multiply(core, tiles, self.lhs, self.rhs, passes)
+        stages = dense.multiply(core, tiles, self.lhs, self.rhs, self.passes)
         if first and self.has_init:
             stages += dense.load(core, count, self.out)
         if not first and self.reloads(last=last):

@@ -40,7 +40,9 @@ class MatmulPlan(Plan):
         flops = 2 * sizes["b"] * sizes["m"] * sizes["n"] * sizes["k"]
         work = self.work
         workers = tuple(share.core for share in work.shares)
-        return Facts(work.cores, chosen, flops, work.buffer_bytes, workers, notes=self.notes)
+        return Facts(
+            work.cores, chosen, flops, work.buffer_bytes, workers, numerics.passes, notes=self.notes
+        )
 
     def kernels(self, launch: "Launch") -> None:
         from shardsim.ops.matmul.kernels import start_kernels

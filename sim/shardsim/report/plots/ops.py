@@ -1,0 +1,96 @@
+"""Figures with one mark for each op."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from shardsim.report.plots import style
+from shardsim.report.plots.style import ENGINES, label_rows, new_figure, short
+from shardsim.results.records import OpResult, Report
+
+_MOST_NAMED_POINTS = 8
+_PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
+
+
+def on_roofline(report: Report) -> dict[str, OpResult]:
+    ops = report.ops.items()
+    return {
+        n: op
+        for n, op in ops
+        if op.flops and op.time_ns and op.dram_read_bytes + op.dram_write_bytes
+    }
+
+
+def roofline(report: Report) -> Figure:
+    ops, chip = on_roofline(report), report.hardware
+    points = {
+        name: (op.flops / (op.dram_read_bytes + op.dram_write_bytes), op.flops / op.time_ns / 1000)
+        for name, op in ops.items()
+    }
+    dense, sparse = chip["dense_cores"], chip["sparse_cores"]
+    flops_per_us = {
+        "dense": 2 * np.prod(dense["grid"]) * dense["macs_per_cycle"] * chip["clock_mhz"],
+        "sparse": sparse["count"]
+        * sparse["subcores"]
+        * sparse["lanes"]
+        * sparse.get("clock_mhz", chip["clock_mhz"]),
+    }
+    tb_per_s = chip["chips"] * chip["dram"]["channels"] * chip["dram"]["channel_gb_per_s"] / 1000
+    figure = new_figure(4.2, f"Roofline, at DRAM's {1000 * tb_per_s:,.0f} GB/s")
+    axes = figure.subplots()
+    for engine in dict.fromkeys(op.engine for op in ops.values()):
+        roof = chip["chips"] * flops_per_us[engine] / 1e6
+        x, y = np.array([points[name] for name, op in ops.items() if op.engine == engine]).T
+        ridge = roof / tb_per_s
+        corners = np.array([min(*x, ridge / 30) / 4, ridge, max(*x, ridge * 2) * 4])
+        label = f"{engine.title()} cores: {roof:,.4g} TFLOP/s" + " in one pass" * (
+            engine == "dense"
+        )
+        axes.plot(corners, np.minimum(corners * tb_per_s, roof), color=ENGINES[engine], label=label)
+        axes.scatter(x, y, color=ENGINES[engine], edgecolors="white", zorder=3)
+    named: list[tuple[float, float]] = []
+    for name in sorted(ops, key=lambda name: -ops[name].time_ns)[:_MOST_NAMED_POINTS]:
+        if all(np.abs(np.log10(np.divide(points[name], other))).max() > 0.12 for other in named):
+            named.append(points[name])
+            axes.annotate(
+                short(name), points[name], (5, -9), textcoords="offset points", fontsize=8
+            )
+    axes.set(
+        xscale="log", yscale="log", xlabel="FLOP for each byte of DRAM traffic", ylabel="TFLOP/s"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
+    axes.grid(alpha=0.3)
+    axes.legend(loc="upper left")
+    return figure
+
+
+def errors(report: Report) -> dict[str, float]:
+    ops = report.ops.items()
+    return {n: op.error.relative for n, op in ops if op.error and op.error.relative is not None}
+
+
+def error(report: Report) -> Figure:
+    by_op = errors(report)
+    figure = new_figure(1.4 + min(0.2 * len(by_op), 6), "Numeric error against float64")
+    axes = figure.subplots()
+    floor = min(filter(None, by_op.values()), default=1e-7) / 10
+    bars = axes.barh(
+        range(len(by_op)),
+        [max(value - floor, 0) for value in by_op.values()],
+        0.7,
+        floor,
+        color=style.BLUE,
+    )
+    if len(by_op) <= 32:
+        axes.bar_label(
+            bars, [f"{v:.2g}" if v else "exact" for v in by_op.values()], padding=3, fontsize=8
+        )
+    axes.set(
+        xscale="log",
+        xlim=(floor, max(*by_op.values(), 100 * floor) * 5),
+        xlabel="Relative L2 error",
+    )
+    axes.xaxis.set(major_formatter=_PLAIN, minor_formatter=NullFormatter())
+    label_rows(axes, list(by_op), 32)
+    return figure

@@ -17,7 +17,7 @@ MATMUL = {
         "w": {"shape": [1024, 256], "dtype": "bfp8"},
     },
     "ops": {
-        "it's up": {
+        "it's layer.0": {
             "op": "matmul",
             "lhs": "x",
             "rhs": "w",
@@ -66,4 +66,4 @@ def test_compare_shows_only_what_differs(cli):
     assert re.search(r"hardware.dram.banks +4 +12", out)
     assert re.search(r"y +time +1 us +3 us +\+200", out)
     assert "flit_bytes" not in out
-    assert "The inputs are the same" in cli("compare", "a", "a")[1]
+    assert "The settings are the same" in cli("compare", "a", "a")[1]

@@ -124,3 +124,9 @@ def test_compute_energy_follows_fidelity(fidelity, passes):
     )
     energy = run_op(op, hardware, tensors=tensors).ops["y"].energy_estimate
     assert energy.compute_uj == pytest.approx(64**3 * passes * 2 / 1e6)
+
+
+def test_an_overflow_is_not_plotted_as_exact():
+    big = {"shape": [32, 32], "dtype": "f16", "fill": {"kind": "constant", "value": 60_000}}
+    result = run_op({"op": "matmul", "lhs": "a", "rhs": "a"}, tensors={"a": big})
+    assert [text.get_text() for text in result.plot("error").axes[0].texts] == ["not finite"]

@@ -99,3 +99,9 @@ def test_an_op_is_not_blamed_on_what_only_its_neighbour_uses():
     quiet = op([7, 7], cores=[6, 7], bytes=64, count=100, in_flight=1)
     ops = shardsim.simulate({"ops": {"hog": hog, "quiet": quiet}}, "wormhole_n150").ops
     assert (ops["hog"].bottleneck, ops["quiet"].bottleneck) == ("dram_bandwidth", "latency")
+
+
+def test_waiting_for_a_senders_dram_read_is_no_handshake():
+    # One K step: the sender reads once, multicasts once, and little else happens.
+    matmul = {"op": "matmul", "lhs": "a", "rhs": "a"}
+    assert run_op(matmul, tensors={"a": {"shape": [64, 64]}}).ops["y"].bottleneck == "latency"

@@ -1,7 +1,7 @@
 """Plain data that remembers where each of its keys was written."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -84,20 +84,26 @@ def _unshared(value: Any) -> Any:
     return value
 
 
+def split_key(dotted: str, names: Collection[str]) -> tuple[str, str]:
+    """A dotted key's first step and its rest. The step may be a name that has dots of its own."""
+    matches = (name for name in names if f"{dotted}.".startswith(f"{name}."))
+    first = max(matches, key=len, default=dotted.partition(".")[0])
+    return first, dotted[len(first) + 1 :]
+
+
 def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
-    parts = dotted.split(".")
-    key: list[str | int] = []
+    key: Key = ()
     holder: Any = data
-    for part in parts:
-        step = _step_into(holder, part, tuple(key))
-        key.append(step)
-        if len(key) == len(parts):
+    while True:
+        part, dotted = split_key(dotted, holder if isinstance(holder, dict) else ())
+        step = _step_into(holder, part, key)
+        key += (step,)
+        if not dotted:
             holder[step] = value
-        else:
-            if isinstance(holder, dict) and holder.get(step) is None:
-                holder[step] = {}
-            holder = holder[step]
-    return tuple(key)
+            return key
+        if isinstance(holder, dict) and holder.get(step) is None:
+            holder[step] = {}
+        holder = holder[step]
 
 
 def _step_into(holder: Any, part: str, key: Key) -> str | int:

@@ -62,4 +62,4 @@ def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explana
 
 def _error(report: Report | None, op: str) -> float | None:
     error = report.ops[op].error if report else None
-    return error.relative if error else None
+    return error.worst_relative if error else None

@@ -20,6 +20,8 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
         for t in explanation.resources
     ]
     yield text_table(("if twice as fast", "time", "change"), rows)
+    if any(trial.time_ns > 1.01 * base.time_ns for trial in explanation.resources):
+        yield Text("A faster resource can slow a run, by changing who contends with whom.\n")
     tried = f"{explanation.changes_tried} software changes tried"
     yield Text(
         f"Of {tried}, {'these help, each on its own:' if explanation.changes else 'none helps.'}",

@@ -33,7 +33,9 @@ def comparison(a: Report, b: Report) -> RenderableType:
     )
     return Group(
         Text(f"A: {title(a)}\nB: {title(b)}", "bold"),
-        text_table(("input", "A", "B"), inputs) if inputs else Text("\nThe inputs are the same."),
+        text_table(("input", "A", "B"), inputs)
+        if inputs
+        else Text("\nThe settings are the same. Tensor data is not compared."),
         text_table(("op", "figure", "A", "B", "change"), [total, *_op_rows(a, b)]),
     )
 

@@ -1,6 +1,5 @@
 """The files and figures of a report. Matplotlib is imported only if one is drawn."""
 
-import io
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, BinaryIO
@@ -57,9 +56,9 @@ def _kinds(report: Report) -> list[str]:
 
 
 def _picture(report: Report, kind: str, file_format: str) -> bytes:
-    file = io.BytesIO()
-    figure(report, kind).savefig(file, format=file_format)
-    return file.getvalue()
+    from shardsim.report.plots.style import as_bytes
+
+    return as_bytes(figure(report, kind), file_format)
 
 
 def _write(content: bytes, file: BinaryIO) -> None:

@@ -1,5 +1,6 @@
 """The fields of `report.json`. Each is defined, with its unit, in `docs/reports.md`."""
 
+import math
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -24,6 +25,11 @@ class NumericError(Record):
     relative: float | None
     correlation: float | None
     nonfinite_mismatches: int
+
+    @property
+    def worst_relative(self) -> float | None:
+        """Infinite if any value overflowed, which `relative` leaves out."""
+        return math.inf if self.nonfinite_mismatches else self.relative
 
 
 class Utilization(Record):

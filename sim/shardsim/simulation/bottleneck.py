@@ -127,10 +127,12 @@ class Evidence:
             2 * start_ps, 1000 * hardware.launch_ns * (self.span.start_ps > 0)
         ):
             return Finding(1, "launch", "the op is shorter than what it takes to start it")
-        handshake = max(self._by_core("multicast", only_computing=True).values(), default=0)
-        dram_wait = self._column("dram").max() / self.duration_ps
-        if handshake > (1 - busiest.share) / 2 and dram_wait < SATURATED:
-            detail = f"cores await multicasts {handshake:.0%} of the time"
+        awaited = max(self._by_core("multicast", only_computing=True).values(), default=0)
+        dram_waits = self._column("dram") / self.duration_ps
+        # Receivers also sit through the time that a sender takes to fetch what it sends.
+        handshake = awaited - dram_waits[self._column("multicast") > 0].max(initial=0)
+        if handshake > (1 - busiest.share) / 2 and dram_waits.max() < SATURATED:
+            detail = f"cores await multicasts {awaited:.0%} of the time"
             return Finding(handshake, "multicast_handshake", detail)
         page_bytes = self.dram_bytes / max(self.dram_requests, 1)
         many = self.dram_requests >= _MANY_REQUESTS * len(self._by_core("dram"))

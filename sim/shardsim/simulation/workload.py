@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from shardsim.config.document import Document
+from shardsim.config.document import Document, split_key
 from shardsim.config.errors import InputError, suggest, under
 from shardsim.config.model import Settings
 from shardsim.config.numbers import Index, evaluate
@@ -130,8 +130,8 @@ def _check_overridden_names(original: Document, overrides: Mapping[str, Any]) ->
     """An override may add a key, but one inside an op or tensor that does not exist is a slip."""
     for dotted in overrides:
         section, _, rest = dotted.partition(".")
-        name, _, inner = rest.partition(".")
         known = original.data.get(section)
+        name, inner = split_key(rest, known if isinstance(known, Mapping) else ())
         defines = any(
             f"{section}.{name}{key}" in overrides for key in ("", ".op", ".shape", ".file")
         )

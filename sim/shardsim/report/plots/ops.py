@@ -6,7 +6,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from shardsim.report.plots import style
 from shardsim.report.plots.style import ENGINES, label_rows, new_figure, short
-from shardsim.results.records import OpResult, Report
+from shardsim.report.summary import describe_error
+from shardsim.results.records import NumericError, OpResult, Report
 
 _MOST_NAMED_POINTS = 8
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
@@ -65,13 +66,13 @@ def roofline(report: Report) -> Figure:
     return figure
 
 
-def errors(report: Report) -> dict[str, float]:
-    ops = report.ops.items()
-    return {n: op.error.relative for n, op in ops if op.error and op.error.relative is not None}
+def errors(report: Report) -> dict[str, NumericError]:
+    return {name: op.error for name, op in report.ops.items() if op.error}
 
 
 def error(report: Report) -> Figure:
-    by_op = errors(report)
+    by_op = {name: each.relative or 0 for name, each in errors(report).items()}
+    labels = [describe_error(each) for each in errors(report).values()]
     figure = new_figure(1.4 + min(0.2 * len(by_op), 6), "Numeric error against float64")
     axes = figure.subplots()
     floor = min(filter(None, by_op.values()), default=1e-7) / 10
@@ -84,7 +85,7 @@ def error(report: Report) -> Figure:
     )
     if len(by_op) <= 32:
         axes.bar_label(
-            bars, [f"{v:.2g}" if v else "exact" for v in by_op.values()], padding=3, fontsize=8
+            bars, ["exact" if text == "0" else text for text in labels], padding=3, fontsize=8
         )
     axes.set(
         xscale="log",

@@ -1,8 +1,11 @@
 """What every figure shares."""
 
+import io
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -27,9 +30,18 @@ SETTINGS: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 8,
     "font.size": 9.5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
 }
 
 _LONGEST_LABEL = 28
+
+
+def as_bytes(figure: Figure, file_format: str) -> bytes:
+    file = io.BytesIO()
+    with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, as documented
+        figure.savefig(file, format=file_format)
+    return file.getvalue()
 
 
 def new_figure(height_inches: float, title: str) -> Figure:
@@ -46,7 +58,8 @@ def time_edges(report: Report) -> tuple[NDArray[np.float64], str]:
 
 
 def short(name: str) -> str:
-    return name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}…"
+    half = _LONGEST_LABEL // 2
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
 
 
 def label_rows(axes: Axes, names: Sequence[str], most: int) -> None:

@@ -25,6 +25,7 @@ accuracy: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/packet_loop.py
+	$(BIN)/python benchmarks/sweep_scaling.py
 
 reports: $(INSTALLED)
 	$(BIN)/shardsim run dlrm --out reports/dlrm

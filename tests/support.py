@@ -48,6 +48,14 @@ def script(cores, *steps, **keys):
     return {"cores": cores, "steps": list(steps), "issue_cycles": 0} | keys
 
 
+# A workload that takes a + b cycles.
+WAITING = {
+    "hardware": PLAIN,
+    "params": {"a": 1, "b": 1},
+    "ops": {"y": {"op": "transfer", "scripts": [script([0, 0], {"delay": "a + b"})]}},
+}
+
+
 def run_scripts(*scripts, hardware=PLAIN, **overrides):
     """Overrides are hardware keys, with `__` for a dot."""
     dotted = {f"hardware.{key.replace('__', '.')}": value for key, value in overrides.items()}

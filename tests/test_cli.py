@@ -88,7 +88,10 @@ def test_names_stay_text(cli, tmp_path):
 
 def test_list_names_everything_shipped(cli):
     out = cli("list")[1]
-    assert all(name in out for name in (*shipped("hw_configs"), *shipped("workloads")))
+    assert all(
+        name in out
+        for name in (*shipped("hw_configs"), *shipped("workloads"), *shipped("workloads/sweeps"))
+    )
 
 
 @pytest.mark.parametrize("name", shipped("workloads"))

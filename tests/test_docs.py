@@ -10,8 +10,8 @@ import pytest
 import shardsim
 from shardsim.cli import main
 from shardsim.config.model import Settings
+from shardsim.explore.sweeps import study  # noqa: F401 (it imports every class of settings)
 from shardsim.results.records import Record
-from shardsim.simulation import workload  # noqa: F401 (it defines every class of settings)
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -29,3 +29,11 @@ def test_a_stored_workload_and_chip_still_run(folder):
     assert (
         shardsim.simulate(folder / "workload.yaml").outputs["y"] == POOLED_THEN_MULTIPLIED
     ).all()
+
+
+def test_a_stored_sweep_opens_whole_and_its_file_still_runs(folder):
+    stored = shardsim.SweepResult.load(folder / "sweep.json")
+    assert stored.rows == json.loads((folder / "sweep.json").read_text())["rows"]
+    assert len(stored.plot("params.batch").axes[0].lines) == 1
+    again = shardsim.sweep(folder / "sweep.yaml", jobs=1)
+    assert all(old.keys() <= new.keys() for old, new in zip(stored.rows, again.rows, strict=True))

@@ -9,9 +9,13 @@ from typing import TYPE_CHECKING, Any
 from shardsim.config.errors import CapacityError, InputError, ShardsimError, SimulationError
 
 if TYPE_CHECKING:
+    from shardsim.explore.sweeps.run import sweep
+    from shardsim.explore.tuning.run import tune
     from shardsim.hardware.loading import load_hardware
     from shardsim.hardware.spec import Hardware
     from shardsim.results.result import Result, load_result
+    from shardsim.results.sweep import SweepResult
+    from shardsim.results.tuning import TuneResult
     from shardsim.simulation.run import simulate
     from shardsim.simulation.workload import Workload, load_workload
 
@@ -22,22 +26,30 @@ __all__ = [
     "Result",
     "ShardsimError",
     "SimulationError",
+    "SweepResult",
+    "TuneResult",
     "Workload",
     "load_hardware",
     "load_result",
     "load_workload",
     "simulate",
+    "sweep",
+    "tune",
 ]
 
 # Imported on first use, so that `shardsim --help` is quick.
 _HOMES = {
     "Hardware": "hardware.spec",
     "Result": "results.result",
+    "SweepResult": "results.sweep",
+    "TuneResult": "results.tuning",
     "Workload": "simulation.workload",
     "load_hardware": "hardware.loading",
     "load_result": "results.result",
     "load_workload": "simulation.workload",
     "simulate": "simulation.run",
+    "sweep": "explore.sweeps.run",
+    "tune": "explore.tuning.run",
 }
 
 

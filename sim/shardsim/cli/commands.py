@@ -1,14 +1,14 @@
 """The commands. Each imports what it needs when it runs, so that the others stay quick."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -47,6 +47,13 @@ SetOption = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key, such as params.batch=64."),
 ]
 TimingOnlyOption = Annotated[bool, typer.Option("--timing-only", help="Skip the values.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Where results go. [default: reports/NAME]")
+]
+NoPlotsOption = Annotated[bool, typer.Option("--no-plots", help="Write only data.")]
+JobsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Worker processes. [default: one for each core]")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -70,11 +77,9 @@ def run(
     workload: WorkloadArgument,
     hardware: HardwareOption = None,
     assignments: SetOption = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where results go. [default: reports/NAME]")
-    ] = None,
+    out: OutOption = None,
     timing_only: TimingOnlyOption = False,
-    no_plots: Annotated[bool, typer.Option("--no-plots", help="Write only data.")] = False,
+    no_plots: NoPlotsOption = False,
     trace: Annotated[bool, typer.Option("--trace", help="Write trace.json for Perfetto.")] = False,
 ) -> None:
     """Run a workload, and write its reports and outputs."""
@@ -83,8 +88,7 @@ def run(
 
     with showing_progress() as progress:
         agenda = _prepare(workload, hardware, assignments)
-        folder = out or Path("reports", re.sub(r"[^\w-]+", "_", agenda.workload.name)[:100] or "_")
-        check_folder(folder)
+        folder = _folder(out, agenda.workload.name)
         result = execute(agenda, timing_only=timing_only, trace=trace, progress=progress)
         progress("Writing", None)
         result.save(folder, plots=not no_plots)
@@ -108,10 +112,11 @@ def check(
 
 @app.command("list")
 def list_shipped() -> None:
-    """List the shipped hardware presets and workloads."""
+    """List the shipped hardware presets, workloads and sweeps."""
     for title, files in (
         ("Hardware (--hw)", shipped("hw_configs")),
         ("Workloads", shipped("workloads")),
+        ("Sweeps", shipped("workloads/sweeps")),
     ):
         _print_section(
             title, [(name, read_document(path).data["description"]) for name, path in files.items()]
@@ -120,7 +125,7 @@ def list_shipped() -> None:
 
 @app.command()
 def plot(
-    report: Annotated[Path, typer.Argument(help="A run's folder, or its report.json.")],
+    report: Annotated[Path, typer.Argument(help="The folder of a run or a sweep, or its JSON.")],
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Where plots go. [default: beside the report]"),
@@ -133,8 +138,11 @@ def plot(
     """Draw a saved report's plots, without simulating again."""
     from shardsim.report.rendering import plot_files
     from shardsim.results.result import load_result
+    from shardsim.results.sweep import SWEEP_FILE, SweepResult
 
-    writers = plot_files(load_result(report).report, kinds, file_format.value)
+    is_sweep = report.name == SWEEP_FILE or (report / SWEEP_FILE).is_file()
+    subject = SweepResult.load(report) if is_sweep else load_result(report).report
+    writers = plot_files(subject, kinds, file_format.value)
     folder = out or (report if report.is_dir() else report.parent)
     write_files(folder, writers)
     for name in writers:
@@ -155,8 +163,7 @@ def explain(
     with showing_progress() as progress:
         agenda = _prepare(workload, hardware, assignments)
         explanation = explain(agenda, timing_only=timing_only, progress=progress)
-    for part in advice(explanation):
-        Console().print(part, soft_wrap=isinstance(part, Text))
+    _print(advice(explanation))
 
 
 @app.command()
@@ -169,6 +176,66 @@ def compare(
     from shardsim.results.result import load_result
 
     Console().print(comparison(load_result(a).report, load_result(b).report))
+
+
+@app.command()
+def sweep(
+    file: Annotated[str, typer.Argument(metavar="SWEEP", help="A YAML file, or a shipped name.")],
+    out: OutOption = None,
+    jobs: JobsOption = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")
+    ] = None,
+    no_plots: NoPlotsOption = False,
+) -> None:
+    """Run a workload at many points of a design space. Run it again to go on where it stopped."""
+    from shardsim.explore.sweeps.run import run_study
+    from shardsim.explore.sweeps.study import Study
+    from shardsim.report.sweep import sweep_summary
+
+    with showing_progress() as progress:
+        study = Study(file)
+        folder = _folder(out, study.keys.name)
+        result = run_study(study, folder, jobs, scheduler, plots=not no_plots, progress=progress)
+    _print([*sweep_summary(result), Text(f"Results are in {folder}")])
+    raise typer.Exit(int(any(row["status"] == "failed" for row in result.rows)))
+
+
+@app.command()
+def tune(
+    workload: WorkloadArgument,
+    hardware: HardwareOption = None,
+    assignments: SetOption = None,
+    out: OutOption = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="Tune fidelity too, within this relative L2 error."),
+    ] = None,
+    jobs: JobsOption = None,
+) -> None:
+    """Find the fastest settings of each matmul, and id limits that fit."""
+    from shardsim.explore.tuning.run import tune_agenda
+    from shardsim.report.tuning import tuning_summary
+    from shardsim.results.tuning import TUNED_FILE
+
+    with showing_progress() as progress:
+        agenda = _prepare(workload, hardware, assignments)
+        folder = _folder(out, agenda.workload.name)
+        tuning = tune_agenda(agenda, max_error, jobs, progress)
+        tuning.save(folder)
+    _print([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
+
+
+def _folder(out: Path | None, name: str) -> Path:
+    folder = out or Path("reports", re.sub(r"[^\w-]+", "_", name)[:100] or "_")
+    check_folder(folder)
+    return folder
+
+
+def _print(parts: Iterable[RenderableType]) -> None:
+    """Lines of text are not broken, so that they can be pasted."""
+    for part in parts:
+        Console().print(part, soft_wrap=isinstance(part, Text))
 
 
 def _prepare(workload: str, hardware: str | None, assignments: list[str] | None) -> "Agenda":

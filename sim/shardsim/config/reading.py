@@ -6,6 +6,7 @@ number, `010` is ten and `2026-01-01` is text.
 
 import codecs
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,12 +38,17 @@ def read_text(path: Path) -> str:
 
 
 def read_document(path: Path) -> Document:
-    reader = _Reader(str(path))
-    data = reader.read(read_text(path))
+    data, places = _parsed(str(path), read_text(path))
     if not isinstance(data, dict):
         found = "is empty" if data is None else "does not hold keys and values"
         raise InputError(f"the file {found}", "write `key: value` lines", place=f"{path}:1")
-    return Document(data, reader.places, path.resolve().parent)
+    return Document(data, places, path.resolve().parent)
+
+
+@lru_cache(16)  # a sweep reads the same few files for every point, and nothing changes a document
+def _parsed(source: str, text: str) -> tuple[Any, dict[Key, str]]:
+    reader = _Reader(source)
+    return reader.read(text), reader.places
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -85,7 +91,7 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             return [self._child(item, item, (*key, index)) for index, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
-        return node.value if node.style else _plain_scalar(node.value)
+        return node.value if node.style else plain_scalar(node.value)
 
     def _child(self, label: yaml.Node, node: yaml.Node, key: Key) -> Any:
         self.places[key] = self._place(label)
@@ -127,7 +133,7 @@ class _Reader:
         return inherited | own
 
 
-def _plain_scalar(text: str) -> Any:
+def plain_scalar(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):

@@ -10,7 +10,7 @@ from shardsim.config.document import Document
 from shardsim.config.errors import InputError, suggest, under
 from shardsim.config.reading import read_document
 
-Collection = Literal["hw_configs", "workloads"]
+Collection = Literal["hw_configs", "workloads", "workloads/sweeps"]
 
 _MAX_EXTENDS = 16
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -31,7 +31,9 @@ def find(name: str | os.PathLike[str], collection: Collection, folder: Path | No
         return path
     if str(name) in known:
         return known[str(name)]
-    what = "preset" if collection == "hw_configs" else "shipped workload"
+    what = {"hw_configs": "preset", "workloads": "shipped workload"}.get(
+        collection, "shipped sweep"
+    )
     raise InputError(
         f"no file or {what} is called '{name}'",
         f"check the path, or name a {what}: {suggest(path.stem, known)}",

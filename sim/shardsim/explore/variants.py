@@ -8,7 +8,7 @@ from shardsim.hardware.spec import FidelityName
 from shardsim.ops.matmul.program import FIELDS
 from shardsim.ops.sparse.limits import KEYS as LIMIT_KEYS
 from shardsim.report.tables import flattened
-from shardsim.results.records import Report
+from shardsim.results.records import OpResult, Report
 from shardsim.simulation.workload import Workload
 
 Overrides = dict[str, Any]
@@ -138,6 +138,19 @@ def _matmul_changes(
         )
 
 
+def fitting_limits(op: OpResult) -> Overrides:
+    """The keys of an `embedding_bag` under which it loses no ids."""
+    features = {f"features.{name}.": keys for name, keys in op.settings.get("features", {}).items()}
+    limits: Overrides = {
+        prefix + key: op.tables[(op.settings | keys)["table"]][f"fitting_{key}"]
+        for prefix, keys in (features or {"": {}}).items()
+        for key in LIMIT_KEYS
+    }
+    if any(table.needs_minibatches for table in op.tables.values()):
+        limits["on_overflow"] = "minibatch"
+    return limits
+
+
 def _other_changes(name: str, report: Report) -> Iterator[tuple[str, Overrides]]:
     op = report.ops[name]
     if "engine" in op.settings:
@@ -147,9 +160,8 @@ def _other_changes(name: str, report: Report) -> Iterator[tuple[str, Overrides]]
         pages = "tiles" if op.settings["memory"]["pages"] == "rows" else "rows"
         yield f"output in {pages}", {"memory.pages": pages}
     if op.op == "embedding_bag":
-        table = max(op.tables.values(), key=lambda each: each.fitting_max_ids_per_partition)
-        if any(op.settings[key] != "auto" for key in LIMIT_KEYS):
-            yield "limits that fit", {key: table[f"fitting_{key}"] for key in LIMIT_KEYS}
+        if any(t[key] != t[f"fitting_{key}"] for t in op.tables.values() for key in LIMIT_KEYS):
+            yield "limits that fit", fitting_limits(op)
         if len(op.tables) > 1:
             stacked = op.settings.get("stack", True)
             yield "tables apart" if stacked else "tables stacked", {"stack": not stacked}

@@ -1,12 +1,11 @@
 """What `explain` found, for the terminal."""
 
-import shlex
 from collections.abc import Iterator
 
-import yaml
 from rich.console import RenderableType
 from rich.text import Text
 
+from shardsim.config.writing import set_flags
 from shardsim.report.summary import text_table, title
 from shardsim.report.units import change, duration
 from shardsim.results.explanation import Explanation, Trial
@@ -30,12 +29,7 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
     for trial in explanation.changes:
         outcome = f"{duration(trial.time_ns)} ({change(base.time_ns, trial.time_ns)})"
         yield Text(f"\n{trial.label}: {outcome}{_errors(trial)}")
-        yield Text(
-            " ".join(
-                f"--set {shlex.quote(f'{key}={_yaml(v)}')}" for key, v in trial.overrides.items()
-            ),
-            "cyan",
-        )
+        yield Text(set_flags(trial.overrides), "cyan")
 
 
 def _errors(trial: Trial) -> str:
@@ -43,9 +37,3 @@ def _errors(trial: Trial) -> str:
         return ""
     before, after = (f"{error:.2g}" for error in trial.errors)
     return "; the same error" if before == after else f"; relative error {before} -> {after}"
-
-
-def _yaml(value: object) -> str:
-    return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**6).strip()[
-        1:-1
-    ]

@@ -1,15 +1,17 @@
-"""A run as one HTML page, with its pictures inside it and no scripts."""
+"""A run or a sweep as one HTML page, with its pictures inside it and no scripts."""
 
 import base64
 from typing import Any
 
 import jinja2
-import yaml
 
+from shardsim.config.writing import yaml_text
 from shardsim.report import summary, units
 from shardsim.report.plots import PLOTS
 from shardsim.report.plots.activity import tables
+from shardsim.report.sweep import headline
 from shardsim.results.records import Report
+from shardsim.results.sweep import SweepResult
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("shardsim.report"),
@@ -27,9 +29,7 @@ _TEMPLATES.filters |= {
     "error": summary.describe_error,
     "settings": summary.describe_settings,
     "base64": lambda content: base64.b64encode(content).decode(),
-    "yaml": lambda data: yaml.safe_dump(
-        data, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
-    ),
+    "yaml": yaml_text,
 }
 
 
@@ -40,6 +40,19 @@ def page(report: Report, pictures: dict[str, bytes]) -> str:
 def fragment(report: Report, pictures: dict[str, bytes]) -> str:
     """The headline, the ops and some pictures, to go inside a notebook."""
     return _TEMPLATES.get_template("overview.html").render(_context(report, pictures))
+
+
+def sweep_page(sweep: SweepResult, pictures: dict[str, bytes]) -> str:
+    commands = {id(row): command for row, command in zip(sweep.rows, sweep.commands, strict=True)}
+    return _TEMPLATES.get_template("sweep.html").render(
+        sweep=sweep,
+        headline=headline(sweep),
+        columns=list(dict.fromkeys([*sweep.axes, *sweep.objectives, "time_ns"])),
+        front=[(row, commands[id(row)]) for row in sweep.pareto],
+        points=zip(sweep.rows, sweep.commands, strict=True),
+        pictures=pictures,
+        figure=units.figure,
+    )
 
 
 def _context(report: Report, pictures: dict[str, bytes]) -> dict[str, Any]:

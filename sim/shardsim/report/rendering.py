@@ -1,29 +1,32 @@
-"""The files and figures of a report. Matplotlib is imported only if one is drawn."""
+"""The files and figures of a run or a sweep. Matplotlib is imported only if one is drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from shardsim.config.errors import InputError, suggest
 from shardsim.report.tables import csv_files
 from shardsim.results.records import Report
-from shardsim.results.writing import Writer
+from shardsim.results.sweep import SweepResult
+from shardsim.results.writing import Writer, content_writer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURE_FILES = ("report.html", "utilization.png")
+SWEEP_PAGE = "sweep.html"
 
 
-def figure(report: Report, kind: str) -> "Figure":
-    import matplotlib
+def figure(subject: Report | SweepResult, kind: str) -> "Figure":
+    if kind not in (plots := _plots(subject)):
+        raise InputError(f"this report has no '{kind}' plot", suggest(kind, plots))
+    return _styled(plots[kind])
 
-    from shardsim.report.plots import PLOTS, style
 
-    if kind not in (kinds := _kinds(report)):
-        raise InputError(f"this report has no '{kind}' plot", suggest(kind, kinds))
-    with matplotlib.rc_context(style.SETTINGS):
-        return PLOTS[kind].draw(report)
+def sweep_figure(sweep: SweepResult, x: str, y: str, by: str | None) -> "Figure":
+    from shardsim.report.plots.sweep import against
+
+    return _styled(partial(against, sweep, x, y, by))
 
 
 def files(report: Report, *, plots: bool) -> dict[str, Writer]:
@@ -32,34 +35,54 @@ def files(report: Report, *, plots: bool) -> dict[str, Writer]:
     if plots:
         from shardsim.report.page import page
 
-        pictures = {kind: _picture(report, kind, "png") for kind in _kinds(report)}
+        pictures = _pictures(report)
         drawn = page(report, pictures).encode(), pictures["utilization"]
         contents |= dict(zip(PICTURE_FILES, drawn, strict=True))
-    return {name: partial(_write, content) for name, content in contents.items()}
+    return {name: content_writer(content) for name, content in contents.items()}
 
 
-def plot_files(report: Report, kinds: Sequence[str] | None, file_format: str) -> dict[str, Writer]:
-    pictures = {kind: _picture(report, kind, file_format) for kind in kinds or _kinds(report)}
-    return {f"{kind}.{file_format}": partial(_write, each) for kind, each in pictures.items()}
+def sweep_files(sweep: SweepResult) -> dict[str, Writer]:
+    from shardsim.report.page import sweep_page
+
+    pictures = _pictures(sweep)
+    contents = {f"{kind}.png": picture for kind, picture in pictures.items()}
+    contents[SWEEP_PAGE] = sweep_page(sweep, pictures).encode()
+    return {name: content_writer(content) for name, content in contents.items()}
+
+
+def plot_files(
+    subject: Report | SweepResult, kinds: Sequence[str] | None, file_format: str
+) -> dict[str, Writer]:
+    pictures = _pictures(subject, kinds, file_format)
+    return {f"{kind}.{file_format}": content_writer(each) for kind, each in pictures.items()}
 
 
 def notebook_html(report: Report) -> str:
     from shardsim.report.page import fragment
 
-    return fragment(report, {"utilization": _picture(report, "utilization", "png")})
+    return fragment(report, _pictures(report, ["utilization"]))
 
 
-def _kinds(report: Report) -> list[str]:
-    from shardsim.report.plots import PLOTS
+def _plots(subject: Report | SweepResult) -> dict[str, Callable[[], "Figure"]]:
+    from shardsim.report.plots import PLOTS, sweep
 
-    return [kind for kind, plot in PLOTS.items() if plot.applies(report)]
+    if isinstance(subject, SweepResult):
+        return sweep.plots_of(subject)
+    return {kind: partial(p.draw, subject) for kind, p in PLOTS.items() if p.applies(subject)}
 
 
-def _picture(report: Report, kind: str, file_format: str) -> bytes:
+def _styled(draw: Callable[[], "Figure"]) -> "Figure":
+    import matplotlib
+
+    from shardsim.report.plots import style
+
+    with matplotlib.rc_context(style.SETTINGS):
+        return draw()
+
+
+def _pictures(
+    subject: Report | SweepResult, kinds: Sequence[str] | None = None, file_format: str = "png"
+) -> dict[str, bytes]:
     from shardsim.report.plots.style import as_bytes
 
-    return as_bytes(figure(report, kind), file_format)
-
-
-def _write(content: bytes, file: BinaryIO) -> None:
-    file.write(content)
+    return {kind: as_bytes(figure(subject, kind), file_format) for kind in kinds or _plots(subject)}

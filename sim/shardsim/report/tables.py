@@ -1,8 +1,10 @@
-"""A report's ops, cores, links and channels as CSV that is safe to open in a spreadsheet."""
+"""Tables as CSV that is safe to open in a spreadsheet."""
 
+import codecs
 import csv
 import io
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shardsim.results.records import Record, Report
@@ -29,15 +31,22 @@ def _csv(records: Mapping[str, Record]) -> bytes:
         {"name": name} | dict(flattened(record.model_dump(exclude=_LEFT_TO_THE_JSON)))
         for name, record in records.items()
     ]
+    columns = list(dict.fromkeys(["name", *(key for row in rows for key in row)]))
+    return b"".join([csv_header(columns), *(csv_line(columns, row) for row in rows)])
+
+
+def csv_header(columns: Sequence[str]) -> bytes:
+    return codecs.BOM_UTF8 + csv_line(columns, {name: name for name in columns})  # for Excel
+
+
+def csv_line(columns: Sequence[str], row: Mapping[str, Any]) -> bytes:
     text = io.StringIO()
-    table = csv.DictWriter(
-        text, list(dict.fromkeys(["name", *(key for row in rows for key in row)]))
-    )
-    table.writeheader()
-    table.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # the mark tells Excel the encoding
+    csv.writer(text).writerow(_cell(row.get(name)) for name in columns)
+    return text.getvalue().encode()
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        return json.dumps(value)
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value

@@ -26,3 +26,13 @@ def energy(energy_uj: float) -> str:
 
 def change(before: float, after: float) -> str:
     return f"{after / before - 1:+.1%}" if before else ""
+
+
+def figure(column: str, value: object) -> str:
+    """A value of a sweep's column, in the unit that the column's name ends with."""
+    if not isinstance(value, int | float) or isinstance(value, bool):
+        return "" if value is None else str(value)
+    for suffix, show in (("_ns", duration), ("_bytes", size), ("_uj", energy)):
+        if column.endswith(suffix):
+            return show(value)
+    return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"

@@ -11,6 +11,10 @@ from shardsim.config.errors import InputError
 Writer = Callable[[BinaryIO], object]
 
 
+def content_writer(content: bytes) -> Writer:
+    return lambda file: file.write(content)
+
+
 def check_folder(folder: Path) -> None:
     """Refuses a folder that could not be written, without making it."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))

@@ -25,6 +25,13 @@ def start_kernels(work: Work, launch: Launch) -> None:
         _ChipRun(work, tiles, costs, launch).start(chip)
 
 
+def compute_cycles(work: Work) -> float:
+    """What each core's compute kernel takes if it never waits."""
+    costs = _Costs.of(work)
+    earlier_steps = costs.first_step + (work.steps - 2) * costs.middle_step if work.steps > 1 else 0
+    return len(work.blocks()) * (earlier_steps + costs.last_step + sum(costs.results))
+
+
 class _Tiles:
     """The requests for any block of each operand."""
 

@@ -1,0 +1,64 @@
+"""Evaluates points on a Dask cluster, whose workers need none of the user's files."""
+
+import glob
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from shardsim.config.errors import InputError
+from shardsim.explore.points import data_files, evaluate, failed, model_version
+from shardsim.explore.workers import Workers
+from shardsim.results.sweep import Row
+from shardsim.simulation.workload import Workload, resolve
+
+_CONNECT_S = 10
+
+
+class _Cluster:
+    def __init__(self, client: Any) -> None:
+        self._executor = client.get_executor(pure=False)
+        # A task, unlike scattered data, can be had again when the worker that held it dies.
+        self._content = cache(lambda path: client.submit(bytes, path.read_bytes()))
+        self.count = max(sum(client.nthreads().values()), 8)  # more may join
+
+    def submit(self, workload: Workload, values: bool) -> Future[Row]:
+        files = {
+            name: list(map(self._content, paths)) for name, paths in data_files(workload).items()
+        }
+        future: Future[Row] = self._executor.submit(
+            _evaluate_far_away, workload, values, files, model_version()
+        )
+        return future
+
+
+def _evaluate_far_away(
+    workload: Workload, values: bool, files: dict[str, list[bytes]], version: str
+) -> Row:
+    if version != model_version():
+        return failed("a worker has another version of Shardsim; install the same on all")
+    with tempfile.TemporaryDirectory() as folder:
+        patterns = {}
+        for tensor, (name, contents) in enumerate(files.items()):
+            for batch, content in enumerate(contents):
+                Path(folder, f"{tensor}-{batch:06}").write_bytes(content)
+            patterns[f"tensors.{name}.file"] = f"{glob.escape(folder)}/{tensor}-*"
+        return evaluate(resolve(workload, None, patterns), values)
+
+
+@contextmanager
+def cluster_workers(address: str) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask", "pip install 'shardsim[cluster]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        fix = "start one with `dask scheduler`, and give its address, such as tcp://HOST:8786"
+        raise InputError(f"no scheduler answers at {address}: {error}", fix) from None
+    with client:
+        yield _Cluster(client)

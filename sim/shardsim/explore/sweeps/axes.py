@@ -1,0 +1,90 @@
+"""The values of an axis, and the grid of points that the axes span."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.numbers import evaluate
+
+MAX_POINTS = 10_000
+_RANGE_KEYS = ("from", "to", "step", "times")
+
+Point = dict[str, Any]
+
+
+def axis_values(given: object) -> list[Any]:
+    if isinstance(given, Mapping):
+        values: list[Any] = _range(given)
+    else:
+        values = list(given) if isinstance(given, list | tuple | range) else [given]
+    if not values or given is None:
+        raise InputError("the axis has no values", "write [1, 2, 4], or {from: 1, to: 8, times: 2}")
+    return values
+
+
+def _range(given: Mapping[str, Any]) -> list[float]:
+    bounds = {}
+    for key, value in given.items():
+        with under(key):
+            if key not in _RANGE_KEYS:
+                raise InputError("unknown key", suggest(key, _RANGE_KEYS))
+            bounds[key] = evaluate(value, {})
+    if not {"from", "to"} <= bounds.keys() or len(bounds) > 3:
+        raise InputError(
+            "a range has from, to, and step or times", "write {from: 1, to: 8, step: 1}"
+        )
+    (first, last), times = (bounds["from"], bounds["to"]), bounds.get("times")
+    try:
+        steps = math.log(last / first, times) if times is not None else None
+        steps = (last - first) / bounds.get("step", 1) if steps is None else steps
+    except (ZeroDivisionError, ValueError):
+        steps = -1
+    if not 0 <= steps < MAX_POINTS:
+        problem = f"it does not get from {first} to {last} within {MAX_POINTS:,} values"
+        raise InputError(problem, "use a step or times that leads from one to the other")
+    counts = range(math.floor(steps + 1e-9) + 1)
+    values = [first * times**n if times else first + n * bounds.get("step", 1) for n in counts]
+    return [value if isinstance(value, int) else float(f"{value:.12g}") for value in values]
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: dict[str, list[Any]]
+    groups: list[list[str]]  # axes that move together; most are alone
+
+    @classmethod
+    def of(cls, axes: dict[str, list[Any]], together: Sequence[Sequence[str]]) -> Self:
+        groups = {key: [key] for key in axes}
+        for position, group in enumerate(together):
+            with under("together", position):
+                for key in group:
+                    if key not in axes:
+                        raise InputError(f"'{key}' is no axis", suggest(key, axes))
+                    if len(groups.pop(key, ())) != 1:
+                        raise InputError(f"'{key}' is listed twice", "join its groups into one")
+                if len(lengths := {len(axes[key]) for key in group}) != 1:
+                    problem = f"these axes have {sorted(lengths)} values"
+                    raise InputError(problem, "give each the same number")
+            groups[group[0]] = list(group)
+        return cls(axes, [groups[key] for key in axes if key in groups])
+
+    @property
+    def shape(self) -> list[int]:
+        return [len(self.axes[group[0]]) for group in self.groups]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def point(self, index: int) -> Point:
+        """The last axis moves fastest."""
+        positions: dict[str, int] = {}
+        for group, length in reversed(list(zip(self.groups, self.shape, strict=True))):
+            index, position = divmod(index, length)
+            positions |= dict.fromkeys(group, position)
+        return {key: values[positions[key]] for key, values in self.axes.items()}
+
+    def index(self, positions: Sequence[int]) -> int:
+        return sum(at * math.prod(self.shape[n + 1 :]) for n, at in enumerate(positions))

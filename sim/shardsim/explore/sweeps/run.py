@@ -1,0 +1,139 @@
+"""Runs a study's points, reusing those that an earlier run finished."""
+
+import os
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+
+from shardsim.config.errors import InputError
+from shardsim.explore import points
+from shardsim.explore.cluster import cluster_workers
+from shardsim.explore.sweeps.search import batches
+from shardsim.explore.sweeps.store import Store
+from shardsim.explore.sweeps.study import Study, SweepSource
+from shardsim.explore.workers import Workers, local_workers
+from shardsim.results.sweep import COLUMNS, Row, SweepResult
+from shardsim.simulation.agenda import Progress
+
+_QUEUED_FOR_EACH_WORKER = 2
+
+
+def sweep(
+    source: SweepSource,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> SweepResult:
+    """Runs a sweep from a path, a shipped name or a dict.
+
+    With `out`, each point is stored there as it finishes, and is reused by a later call. `jobs` is
+    the number of worker processes, by default one for each core. `scheduler` is a Dask address.
+    """
+    return run_study(Study(source), None if out is None else Path(out), jobs, scheduler)
+
+
+def run_study(
+    study: Study,
+    folder: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    *,
+    plots: bool = True,
+    progress: Progress = lambda doing, done: None,
+) -> SweepResult:
+    if scheduler and jobs is not None:
+        raise InputError("a scheduler brings its own workers", "leave it out", "jobs")
+    rows: dict[int, Row] = {}
+    planned, axes = batches(study, rows), list(study.grid.axes)
+    with cluster_workers(scheduler) if scheduler else local_workers(jobs) as workers:
+        store = Store(folder, [*axes, *COLUMNS]) if folder else None
+        runner = _Runner(study, workers, store, rows, progress)
+        for batch in planned:
+            runner.run(batch)
+    order = sorted(rows)
+    commands = [study.command(study.grid.point(index)) for index in order]
+    objectives = dict(study.keys.objectives)
+    result = SweepResult(study.keys.name, axes, objectives, [rows[i] for i in order], commands)
+    if store:
+        progress("Writing", None)
+        store.finish(result, plots=plots)
+    return result
+
+
+class _Runner:
+    def __init__(
+        self,
+        study: Study,
+        workers: Workers,
+        store: Store | None,
+        rows: dict[int, Row],
+        progress: Progress,
+    ) -> None:
+        self._study, self._workers, self._store = study, workers, store
+        self._rows, self._progress = rows, progress
+        self._running: dict[Future[Row], tuple[int, str, Row]] = {}
+        self._digest = cache(points.file_digest)
+        self._started_s, self._simulated = time.monotonic(), 0
+
+    def run(self, batch: list[int]) -> None:
+        for index in batch:
+            self._start(index)
+            self._collect(block=len(self._running) >= _QUEUED_FOR_EACH_WORKER * self._workers.count)
+        while self._running:
+            self._collect(block=True)
+
+    def _start(self, index: int) -> None:
+        study = self._study
+        known = study.grid.point(index)
+        try:
+            workload = study.workload(known)
+            known |= points.resources(workload.hardware)
+            key = points.key_of(workload, study.needs_values, self._digest)
+        except InputError as error:
+            return self._add(index, known | points.infeasible(error))
+        if broken := self._broken_constraint(known):
+            return self._add(index, known | broken)
+        if self._store and (outcome := self._store.recall(key)):
+            return self._add(index, known | outcome | {"reused": 1})
+        self._running[self._workers.submit(workload, study.needs_values)] = index, key, known
+        return None
+
+    def _collect(self, *, block: bool) -> None:
+        for future in wait(self._running, None if block else 0, FIRST_COMPLETED).done:
+            index, key, known = self._running.pop(future)
+            error = future.exception()
+            outcome = (
+                points.failed(f"{type(error).__name__}: {error}") if error else future.result()
+            )
+            if self._store and outcome["status"] != "failed":  # which may not happen again
+                self._store.keep(key, outcome)
+            self._simulated += 1
+            self._add(index, known | outcome)
+
+    def _broken_constraint(self, row: Row) -> Row:
+        for constraint in self._study.constraints:
+            try:
+                if constraint.is_broken_by(row):
+                    return {"status": "infeasible", "reason": f"it breaks {constraint.text}"}
+            except InputError as error:  # such as a division by 0
+                return {"status": "infeasible", "reason": f"{constraint.text}: {error.problem}"}
+        return {}
+
+    def _add(self, index: int, found: Row) -> None:
+        row = (
+            dict.fromkeys([*self._study.grid.axes, *COLUMNS]) | {"reason": "", "reused": 0} | found
+        )
+        if row["status"] == "ok":
+            row |= self._broken_constraint(row)
+        self._rows[index] = row
+        if self._store:
+            self._store.append(row)
+        done, total = len(self._rows), self._study.size
+        text = f"{done} of {total} points"
+        if self._simulated:
+            each_s = (time.monotonic() - self._started_s) / self._simulated
+            text += f", about {timedelta(seconds=round(each_s * (total - done)))} left"
+        self._progress(text, done / total)

@@ -1,0 +1,156 @@
+"""A sweep file, read and validated, and the workload at each of its points."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from shardsim.config.document import Document
+from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.model import Settings, one_of
+from shardsim.config.numbers import Count, Index
+from shardsim.config.shipped import read_named
+from shardsim.config.writing import set_flags
+from shardsim.explore.sweeps.axes import MAX_POINTS, Grid, Point, axis_values
+from shardsim.explore.sweeps.constraints import Constraint
+from shardsim.ops.base import Text
+from shardsim.results.sweep import FIGURES, RESOURCES, Direction
+from shardsim.simulation.workload import Workload, resolve
+
+SweepSource = str | os.PathLike[str] | Mapping[str, Any]
+Search = Literal["grid", "random", "optuna"]
+
+_SUBJECTS = ("workload", "hardware")
+_VALUES_PROBED = 16
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _minimized(value: object) -> object:
+    return dict.fromkeys(names, "min") if isinstance(names := _listed(value), list) else value
+
+
+class _Keys(Settings):
+    name: Text = "sweep"
+    description: str = ""
+    workload: Any = None
+    hardware: Any = None
+    set: dict[str, Any] = {}
+    axes: Annotated[dict[str, Any], Field(min_length=1, description="{params.batch: [32, 64]}")]
+    together: tuple[tuple[str, ...], ...] = ()
+    constraints: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    objectives: Annotated[
+        dict[str, Annotated[Direction, one_of(Direction, minimize="min", maximize="max")]],
+        Field(min_length=1),
+        BeforeValidator(_minimized),
+    ] = {"time_ns": "min"}
+    search: Annotated[Search, one_of(Search)] = "grid"
+    budget: Count | None = None
+    seed: Index = 0
+
+
+class Study:
+    def __init__(self, source: SweepSource) -> None:
+        is_mapping = isinstance(source, Mapping)
+        document = Document(dict(source)) if is_mapping else read_named(source, "workloads/sweeps")  # type: ignore[arg-type]
+        self._folder = document.folder
+        with document.locating():
+            self.keys = keys = _Keys.parse(document.data)
+            axes = {}
+            for key, given in keys.axes.items():
+                with under("axes", key):
+                    axes[key] = axis_values(given)
+            self.grid = Grid.of(axes, keys.together)
+            numeric = [k for k in axes if all(isinstance(v, int | float) for v in axes[k])]
+            numeric += [*FIGURES, *RESOURCES]
+            self.constraints = []
+            for position, text in enumerate(keys.constraints):
+                with under("constraints", position):
+                    self.constraints.append(Constraint.parse(text, numeric))
+            for name in keys.objectives:
+                if name not in numeric:
+                    problem = f"'{name}' is no numeric axis or column"
+                    raise InputError(problem, suggest(name, numeric), "objectives")
+            self._check_size()
+            self._check_keys()
+
+    @property
+    def size(self) -> int:
+        return min(self.grid.size, self.keys.budget or self.grid.size)
+
+    @property
+    def needs_values(self) -> bool:
+        constrained = (name for constraint in self.constraints for name in constraint.names)
+        return "relative_error" in (*self.keys.objectives, *constrained)
+
+    def workload(self, point: Point) -> Workload:
+        overrides = self._inputs(point)
+        return resolve(overrides.pop("workload"), overrides.pop("hardware", None), overrides)
+
+    def command(self, point: Point) -> str:
+        overrides = self._inputs(point)
+        workload = overrides.pop("workload")
+        words = ["shardsim", "run", workload if isinstance(workload, str) else "WORKLOAD"]
+        if not isinstance(overrides.get("hardware", {}), Mapping):
+            hardware = overrides.pop("hardware")
+            words += ["--hw", hardware if isinstance(hardware, str) else "HARDWARE"]
+        return f"{shlex.join(words)} {set_flags(overrides)}".strip()
+
+    def _inputs(self, point: Point) -> dict[str, Any]:
+        subjects = {key: value for key in _SUBJECTS if (value := getattr(self.keys, key))}
+        inputs = subjects | self.keys.set | point
+        return {key: self._with_paths(key, value) for key, value in inputs.items()}
+
+    def _with_paths(self, key: str, value: Any) -> Any:
+        """A path in the file starts from the file's folder."""
+        if key == "hardware" and isinstance(value, Mapping) and "extends" in value:
+            return {**value, "extends": self._with_paths(key, value["extends"])}
+        if not isinstance(value, str | os.PathLike):
+            return value
+        path = self._folder / Path(value).expanduser()
+        is_data = key.startswith("tensors.") and key.endswith(".file")
+        return str(path if is_data or (key in _SUBJECTS and path.is_file()) else value)
+
+    def _check_size(self) -> None:
+        search, budget = self.keys.search, self.keys.budget
+        if search == "grid" and budget:
+            raise InputError(
+                "a grid runs every point", "remove it, or use search: random", "budget"
+            )
+        if search != "grid" and not budget:
+            raise InputError(f"a {search} search needs a budget", "add budget: 100", "search")
+        if self.size > MAX_POINTS:
+            raise InputError(
+                f"{self.size:,} points are more than the {MAX_POINTS:,} that a sweep runs",
+                "use search: random or search: optuna, with budget: 500",
+                "budget" if budget else "axes",
+            )
+
+    def _check_keys(self) -> None:
+        """Refuses a subject that cannot be read, and an axis that works at none of its values."""
+        axes, first = self.grid.axes, self.grid.point(0)
+        if "workload" not in self._inputs(first):
+            raise InputError("'workload' is missing", "add workload: a path or a shipped name")
+        base = {key: first[key] for key in _SUBJECTS if key in axes}
+        subjects = [base, *(base | {key: value} for key in base for value in axes[key][1:])]
+        for subject in subjects:
+            if error := self._refusal(subject):
+                raise error
+        for key in (key for key in axes if key not in _SUBJECTS):
+            alone = [s | {key: value} for s in subjects for value in axes[key][:_VALUES_PROBED]]
+            if all(map(self._refusal, [*alone, first])) and (error := self._refusal(alone[0])):
+                raise InputError(error.problem, error.fix, ("axes", key))
+
+    def _refusal(self, point: Point) -> InputError | None:
+        try:
+            self.workload(point)
+        except InputError as error:
+            if error.place == "override":
+                return InputError(error.problem, error.fix, ("set", ".".join(map(str, error.key))))
+            return error
+        return None

@@ -1,0 +1,84 @@
+"""Evaluates points in worker processes on this machine."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import loky
+
+from shardsim.config.errors import InputError
+from shardsim.explore.points import evaluate, failed
+from shardsim.results.sweep import Row
+from shardsim.simulation.workload import Workload
+
+_ATTEMPTS = 2
+_IDLE_S = 10  # after which a worker leaves, so that none outlives a parent that was killed
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Workers(Protocol):
+    count: int
+
+    def submit(self, workload: Workload, values: bool) -> Future[Row]: ...
+
+
+class _Processes:
+    """Each thread minds one process, so the death of one costs only the point that it had."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._threads = ThreadPoolExecutor(count)
+        self._processes: dict[int, Any] = {}
+        self._lock, self._closed = threading.Lock(), False
+
+    def submit(self, workload: Workload, values: bool) -> Future[Row]:
+        return self._threads.submit(self._evaluate, workload, values)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._processes.values():
+                process.shutdown(kill_workers=True)
+        self._threads.shutdown(cancel_futures=True)
+
+    def _evaluate(self, workload: Workload, values: bool) -> Row:
+        thread = threading.get_ident()
+        for _ in range(_ATTEMPTS):
+            try:
+                with self._lock:
+                    if self._closed:
+                        break
+                    if thread not in self._processes:
+                        self._processes[thread] = _new_process()
+                    future: Future[Row] = self._processes[thread].submit(evaluate, workload, values)
+                return future.result()
+            except loky.BrokenProcessPool:
+                with self._lock:
+                    del self._processes[thread]
+        return failed("its worker died twice, perhaps for lack of memory; try fewer --jobs")
+
+
+def _new_process() -> Any:
+    # Unlike multiprocessing's, a loky worker does not run the user's script again.
+    return loky.ProcessPoolExecutor(
+        1,
+        timeout=_IDLE_S,
+        env={name: os.environ.get(name, value) for name, value in _ONE_THREAD.items()},
+        initializer=signal.signal,
+        initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is the parent's to handle
+    )
+
+
+@contextmanager
+def local_workers(jobs: int | None) -> Iterator[Workers]:
+    if jobs is not None and jobs < 1:
+        raise InputError(f"{jobs} workers cannot run anything", "use 1 or more", "jobs")
+    processes = _Processes(jobs or loky.cpu_count())
+    try:
+        yield processes
+    finally:
+        processes.close()

@@ -1,0 +1,3 @@
+workload: workload.yaml
+axes:
+  params.batch: [8, 16]

@@ -164,3 +164,26 @@ def test_a_plot_of_an_unknown_column_is_refused():
 def test_every_point_of_a_shipped_study_loads(name):
     study = Study(name)
     assert all(study.workload(study.grid.point(index)).ops for index in range(study.size))
+
+
+def test_a_mapping_does_not_erase_a_key_beneath_it():
+    result = sweep({"params.a": [100, 200], "params": [{"a": 1, "b": 5}]})
+    assert column(result, "cycles") == [105, 205]
+
+
+def test_a_path_inside_a_mapping_starts_from_the_sweep_file(tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((32, 32), np.float32))
+    workload = {"tensors": {"x": {"file": "x.npy"}}, "ops": {"y": {"op": "reshard", "input": "x"}}}
+    axes = {"tensors.x": [{"file": "x.npy", "dtype": "bf16"}]}
+    for keys, size_bytes in (({"axes": axes}, 2048), ({"axes": {"seed": 0}}, 4096)):
+        (tmp_path / "s.yaml").write_text(json.dumps({"workload": workload} | keys))
+        assert column(shardsim.sweep(tmp_path / "s.yaml", jobs=1), "dram_read_bytes") == [
+            size_bytes
+        ]
+
+
+def test_a_later_sweep_leaves_no_plot_of_an_earlier_one(tmp_path):
+    sweep(out=tmp_path)
+    assert (tmp_path / "axis_params.a.png").is_file()
+    sweep(out=tmp_path, constraints="cycles < 1")
+    assert not list(tmp_path.glob("*.png"))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 PICTURE_FILES = ("report.html", "utilization.png")
 SWEEP_PAGE = "sweep.html"
+SWEEP_PLOTS = ("pareto.png", "influence.png", "axis_*.png")
 
 
 def figure(subject: Report | SweepResult, kind: str) -> "Figure":

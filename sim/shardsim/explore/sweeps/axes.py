@@ -30,7 +30,11 @@ def _range(given: Mapping[str, Any]) -> list[float]:
         with under(key):
             if key not in _RANGE_KEYS:
                 raise InputError("unknown key", suggest(key, _RANGE_KEYS))
-            bounds[key] = evaluate(value, {})
+            try:
+                bounds[key] = evaluate(value, {})
+            except InputError as error:
+                fix = "write a number without units, such as 512*1024, or list the values"
+                raise InputError(error.problem, fix) from None
     if not {"from", "to"} <= bounds.keys() or len(bounds) > 3:
         raise InputError(
             "a range has from, to, and step or times", "write {from: 1, to: 8, step: 1}"

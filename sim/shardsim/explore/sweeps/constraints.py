@@ -21,6 +21,12 @@ _COMPARISONS = {
 _NAME = re.compile(r"(?<![\w.])[^\W\d][\w.]*")
 
 
+def check_numeric(name: str, numeric_columns: Collection[str]) -> None:
+    if name not in numeric_columns:
+        fix = f"write numbers without units, such as 2e8; {suggest(name, numeric_columns)}"
+        raise InputError(f"'{name}' is no numeric axis or column", fix)
+
+
 @dataclass(frozen=True)
 class Constraint:
     text: str
@@ -31,9 +37,7 @@ class Constraint:
         if len(constraint._parts) != 3:
             raise InputError("it needs one comparison", "write it like sram_bytes <= 2e8")
         for name in constraint.names:
-            if name not in numeric_columns:
-                problem = f"'{name}' is no numeric axis or column"
-                raise InputError(problem, suggest(name, numeric_columns))
+            check_numeric(name, numeric_columns)
         # Unequal numbers, so that only a slip in the arithmetic itself is refused.
         constraint.is_broken_by({name: 2 + n / 7 for n, name in enumerate(constraint.names)})
         return constraint

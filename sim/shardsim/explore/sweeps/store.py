@@ -15,7 +15,8 @@ class Store:
         self._folder, self._points, self._columns = folder, folder / "points", columns
         # Only earlier runs' points count as reused, so that no row depends on the order of work.
         self._earlier = {path.stem for path in self._points.glob("*.json")}
-        stale = (SWEEP_FILE, rendering.SWEEP_PAGE)
+        plots = [path.name for pattern in rendering.SWEEP_PLOTS for path in folder.glob(pattern)]
+        stale = (SWEEP_FILE, rendering.SWEEP_PAGE, *plots)
         write_files(folder, {ROWS_FILE: content_writer(csv_header(columns))}, stale)
 
     def recall(self, key: str) -> Row | None:

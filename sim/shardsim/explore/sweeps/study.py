@@ -1,6 +1,7 @@
 """A sweep file, read and validated, and the workload at each of its points."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,13 +10,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from shardsim.config.document import Document
-from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.errors import InputError, under
 from shardsim.config.model import Settings, one_of
 from shardsim.config.numbers import Count, Index
 from shardsim.config.shipped import read_named
 from shardsim.config.writing import set_flags
 from shardsim.explore.sweeps.axes import MAX_POINTS, Grid, Point, axis_values
-from shardsim.explore.sweeps.constraints import Constraint
+from shardsim.explore.sweeps.constraints import Constraint, check_numeric
 from shardsim.ops.base import Text
 from shardsim.results.sweep import FIGURES, RESOURCES, Direction
 from shardsim.simulation.workload import Workload, resolve
@@ -25,10 +26,17 @@ Search = Literal["grid", "random", "optuna"]
 
 _SUBJECTS = ("workload", "hardware")
 _VALUES_PROBED = 16
+_DATA_KEY = re.compile(r"(workload\.)?tensors\..+\.file")
+_NAME_KEY = re.compile(r"(workload|(workload\.)?hardware)(\.extends)?")  # a path or a shipped name
 
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _grouped(value: object) -> object:
+    is_one_group = isinstance(value, list) and any(isinstance(each, str) for each in value)
+    return [value] if is_one_group else value
 
 
 def _minimized(value: object) -> object:
@@ -42,7 +50,7 @@ class _Keys(Settings):
     hardware: Any = None
     set: dict[str, Any] = {}
     axes: Annotated[dict[str, Any], Field(min_length=1, description="{params.batch: [32, 64]}")]
-    together: tuple[tuple[str, ...], ...] = ()
+    together: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_grouped)] = ()
     constraints: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
     objectives: Annotated[
         dict[str, Annotated[Direction, one_of(Direction, minimize="min", maximize="max")]],
@@ -73,9 +81,8 @@ class Study:
                 with under("constraints", position):
                     self.constraints.append(Constraint.parse(text, numeric))
             for name in keys.objectives:
-                if name not in numeric:
-                    problem = f"'{name}' is no numeric axis or column"
-                    raise InputError(problem, suggest(name, numeric), "objectives")
+                with under("objectives"):
+                    check_numeric(name, numeric)
             self._check_size()
             self._check_keys()
 
@@ -104,17 +111,19 @@ class Study:
     def _inputs(self, point: Point) -> dict[str, Any]:
         subjects = {key: value for key in _SUBJECTS if (value := getattr(self.keys, key))}
         inputs = subjects | self.keys.set | point
-        return {key: self._with_paths(key, value) for key, value in inputs.items()}
+        # A mapping goes first, or it would erase the keys that are set beneath it.
+        keys = sorted(inputs, key=lambda key: sum(key.startswith(f"{k}.") for k in inputs))
+        return {key: self._with_paths(key, inputs[key]) for key in keys}
 
     def _with_paths(self, key: str, value: Any) -> Any:
         """A path in the file starts from the file's folder."""
-        if key == "hardware" and isinstance(value, Mapping) and "extends" in value:
-            return {**value, "extends": self._with_paths(key, value["extends"])}
-        if not isinstance(value, str | os.PathLike):
+        if isinstance(value, Mapping):
+            return {name: self._with_paths(f"{key}.{name}", each) for name, each in value.items()}
+        is_data = _DATA_KEY.fullmatch(key)
+        if not isinstance(value, str | os.PathLike) or not (is_data or _NAME_KEY.fullmatch(key)):
             return value
         path = self._folder / Path(value).expanduser()
-        is_data = key.startswith("tensors.") and key.endswith(".file")
-        return str(path if is_data or (key in _SUBJECTS and path.is_file()) else value)
+        return str(path if is_data or path.is_file() else value)
 
     def _check_size(self) -> None:
         search, budget = self.keys.search, self.keys.budget

@@ -29,7 +29,7 @@ def floor_plan(report: Report) -> Figure:
     height = 1.9 + min(8.4 / networks * (rows + 1) / (columns + 1), 5.5)
     between_chips = [link for link in report.links.values() if link.network is None]
     title = "How busy cores and links were" + f", on the busiest of {chips} chips" * (chips > 1)
-    figure = new_figure(height + 1.6 * bool(between_chips), title)
+    figure = new_figure(height + 2.4 * bool(between_chips), title)
     mosaic = [[f"noc{n}" for n in range(networks)]] + [["chips"] * networks] * bool(between_chips)
     panels = figure.subplot_mosaic(mosaic, height_ratios=[height - 1.9, 1][: len(mosaic)])  # type: ignore[arg-type]
     busiest = max((link.utilization for link in report.links.values()), default=0)

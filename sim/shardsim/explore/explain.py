@@ -16,10 +16,8 @@ CHANGES_SHOWN = 6
 
 
 def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explanation:
-    workload, base = (
-        agenda.workload,
-        execute(agenda, timing_only=timing_only, progress=progress).report,
-    )
+    workload = agenda.workload
+    base = execute(agenda, timing_only=timing_only, progress=progress).report
     resources = faster_resources(base)
     own_ops = [name for name, op in base.ops.items() if not op.inserted]
     longest = sorted(own_ops, key=lambda name: -base.ops[name].cycles)[:OPS_TRIED]

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from shardsim.config.numbers import divisors
+from shardsim.config.numbers import ceil_div, divisors
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.matmul.program import FIELDS
 from shardsim.ops.sparse.limits import KEYS as LIMIT_KEYS
 from shardsim.report.tables import flattened
 from shardsim.results.records import OpResult, Report
 from shardsim.simulation.workload import Workload
+from shardsim.tensors.dtypes import TILE
 
 Overrides = dict[str, Any]
 
@@ -113,7 +114,9 @@ def _matmul_changes(
         for key in ("lhs", "rhs")
         if settings[key] in report.tensors
     ]
-    steps = sorted({d for shape in shapes for size in shape[-2:] for d in divisors(-(-size // 32))})
+    steps = sorted(
+        {d for shape in shapes for size in shape[-2:] for d in divisors(ceil_div(size, TILE))}
+    )
     wider = [next((d for d in steps if d >= times * k_step), k_step) for times in (2, 4, 8)]
     narrower = max((d for d in steps if d < k_step), default=k_step)
     for step in sorted({*wider, narrower} - {k_step}):

@@ -7,14 +7,14 @@ import simpy
 
 from shardsim.hardware.fabric import Fabric, Sender, Transfer
 from shardsim.hardware.loop.state import MULTICAST, NEVER, READ, WRITE
+from shardsim.results.records import WORK, Work
 from shardsim.tensors.tensor import MEMORY, Requests, requests
 
 Steps = Generator[simpy.Event, None, None]
 
-Work = Literal["compute", "issue", "overhead"]
 Wait = Literal["dram", "noc", "multicast", "buffer"]
 Activity = Work | Wait
-ACTIVITIES: tuple[Activity, ...] = (*get_args(Work), *get_args(Wait))
+ACTIVITIES: tuple[Activity, ...] = (*WORK, *get_args(Wait))
 
 Listener = Callable[[int], object]
 

@@ -10,7 +10,16 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.model import Settings, one_of
-from shardsim.config.numbers import Bytes, BytesOrZero, Count, Cycles, Index, Point, round_up
+from shardsim.config.numbers import (
+    Bytes,
+    BytesOrZero,
+    Count,
+    Cycles,
+    Index,
+    Point,
+    ceil_div,
+    round_up,
+)
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.ops.base import Expected, Facts, Op, Plan, Site, Tensors
 from shardsim.tensors.tensor import MEMORY, Requests, requests
@@ -285,7 +294,7 @@ def _request_count(floor: FloorPlan, step: Step) -> int:
     if traffic is None:
         return 0
     targets = 1 if traffic.cores is None else len(_rectangle(floor, traffic.cores))
-    return traffic.count * targets * -(-traffic.bytes // floor.hardware.noc.packet_bytes)
+    return traffic.count * targets * ceil_div(traffic.bytes, floor.hardware.noc.packet_bytes)
 
 
 def _rectangle(floor: FloorPlan, corners: tuple[tuple[int, int], ...]) -> tuple[int, ...]:

@@ -1,13 +1,14 @@
 """The fields of `report.json`. Each is defined, with its unit, in `docs/reports.md`."""
 
 import math
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
 
-WORK = ("compute", "issue", "overhead")  # the activities that count as busy
+Work = Literal["compute", "issue", "overhead"]  # the activities that count as busy
+WORK: tuple[Work, ...] = get_args(Work)
 
 
 class Record(BaseModel):

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from shardsim.config.numbers import ceil_div
-from shardsim.hardware.kernel import ACTIVITIES, Work
+from shardsim.hardware.kernel import ACTIVITIES
 from shardsim.hardware.machine import Machine
-from shardsim.results.records import ChannelResult, CoreResult, LinkResult, Timeline
+from shardsim.results.records import WORK, ChannelResult, CoreResult, LinkResult, Timeline
 from shardsim.simulation.memory_use import MemoryUse
 
-_WORKS = len(get_args(Work))  # the first of `ACTIVITIES`
+_WORKS = len(WORK)  # the first of `ACTIVITIES`
 
 
 @dataclass(frozen=True)

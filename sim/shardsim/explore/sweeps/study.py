@@ -64,8 +64,10 @@ class _Keys(Settings):
 
 class Study:
     def __init__(self, source: SweepSource) -> None:
-        is_mapping = isinstance(source, Mapping)
-        document = Document(dict(source)) if is_mapping else read_named(source, "workloads/sweeps")  # type: ignore[arg-type]
+        if isinstance(source, Mapping):
+            document = Document(dict(source))
+        else:
+            document = read_named(source, "workloads/sweeps")
         self._folder = document.folder
         with document.locating():
             self.keys = keys = _Keys.parse(document.data)

@@ -163,10 +163,8 @@ def _standing_alone(workload: Workload) -> dict[str, Any]:
     changes = {"hardware": chip.name if is_preset else chip.model_dump(exclude_none=True)}
     for name, spec in workload.tensors.items():
         if spec.file is not None:
-            folder, file = (
-                document.folder_of(("tensors", name, "file")),
-                Path(spec.file).expanduser(),
-            )
+            folder = document.folder_of(("tensors", name, "file"))
+            file = Path(spec.file).expanduser()
             start = folder if (folder / file).exists() else Path(glob.escape(str(folder)))
             changes[f"tensors.{name}.file"] = str(start / file)
     return document.overridden(changes).data

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from shardsim.config.errors import InputError, suggest
+from shardsim.config.numbers import ceil_div
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, short
 from shardsim.report.units import time_unit
@@ -107,7 +108,7 @@ def against(sweep: SweepResult, x: str, y: str, by: str | None) -> Figure:
         axes.set_ylabel(str(by))
     else:
         _lines(axes, series, label, by)
-    shown = range(0, len(ticks), -(-len(ticks) // _MOST_TICKS))
+    shown = range(0, len(ticks), ceil_div(len(ticks), _MOST_TICKS))
     axes.set_xticks(shown, [short(ticks[tick]) for tick in shown])
     axes.set_xlabel(x)
     return figure

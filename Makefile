@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 
 accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy.py --publish --out reports/accuracy.csv
+	$(BIN)/python benchmarks/imported.py
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/packet_loop.py

@@ -97,7 +97,7 @@ def family_table(scores: dict[str, list[Score]]) -> str:
                 verdict,
             )
         )
-    return _markdown(
+    return markdown(
         ("Family", "Cases", "Error", "Fitted", "Unfitted", "Within 20%", "Target"), rows
     )
 
@@ -149,11 +149,13 @@ def publish(scores: dict[str, list[Score]]) -> None:
         )
     ]
     headlines = [(FAMILIES[name].title, f"{mean_error(scores[name]):.1%}") for name in HEADLINES]
-    _replace(PAGE, "errors", family_table(scores))
-    _replace(PAGE, "chips", _markdown(("Family", "Wormhole", "Blackhole"), by_chip))
-    _replace(PAGE, "ranking", ranking_line(scores))
-    _replace(PAGE, "worst", _markdown(("Family", "Row", "Case", "Error"), worst))
-    _replace(ROOT / "README.md", "errors", _markdown(("Measured on silicon", "Error"), headlines))
+    replace_section(PAGE, "errors", family_table(scores))
+    replace_section(PAGE, "chips", markdown(("Family", "Wormhole", "Blackhole"), by_chip))
+    replace_section(PAGE, "ranking", ranking_line(scores))
+    replace_section(PAGE, "worst", markdown(("Family", "Row", "Case", "Error"), worst))
+    replace_section(
+        ROOT / "README.md", "errors", markdown(("Measured on silicon", "Error"), headlines)
+    )
     _scatter({n: each for n, each in counted.items() if len(each) > 2}).savefig(
         ROOT / "docs/images/accuracy.png"
     )
@@ -186,11 +188,11 @@ def _scatter(scores: dict[str, list[Score]]) -> Figure:
     return figure
 
 
-def _markdown(header: tuple, rows: list[tuple]) -> str:
+def markdown(header: tuple, rows: list[tuple]) -> str:
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
-def _replace(page: Path, name: str, text: str) -> None:
+def replace_section(page: Path, name: str, text: str) -> None:
     between = re.compile(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)")
     page.write_text(between.sub(lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text()))

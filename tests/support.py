@@ -1,10 +1,15 @@
 """Short ways to build and run small workloads."""
 
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
+import yaml
 
 import shardsim
+from shardsim.importers.draft import Selection
+from shardsim.importers.run import import_file
 
 FLIT, HOP, PORT = 32, 3, 2
 
@@ -91,3 +96,16 @@ def assert_matches(got, case):
     finite = np.isfinite(expected) & (expected.dtype.kind == "f")
     np.testing.assert_array_equal(got[~finite], expected[~finite])
     assert (abs(got[finite].astype(np.float64) - expected[finite]) <= case["atol"][finite]).all()
+
+
+FILES = Path(__file__).parent / "importers/files"
+
+
+def imported(folder, source, encoding="utf-8", **selection):
+    """Imports a file, or text, to `w.yaml`. Returns that file's data, and the tallies by source."""
+    if isinstance(source, str):
+        (folder / "given").write_bytes(source.encode(encoding))
+    file = folder / "given" if isinstance(source, str) else source
+    tallies = import_file(file, folder / "w.yaml", Selection(**selection)).tallies
+    data = yaml.safe_load((folder / "w.yaml").read_bytes())
+    return data, {(tally.source, tally.becomes): tally for tally in tallies}

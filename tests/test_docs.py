@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -30,6 +31,8 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
             if "ops:" in code:
                 ops = shardsim.simulate(file).ops.values()
                 assert all(op.error is None or op.error.relative < 0.1 for op in ops)
+        for command in re.findall(r"(?m)^printf .*", code):
+            subprocess.run(command, shell=True, check=True)
         for command in re.findall(r"(?m)^shardsim .*", code):
             monkeypatch.setattr(sys, "argv", shlex.split(command, comments=True))
             with pytest.raises(SystemExit) as exit:

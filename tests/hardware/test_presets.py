@@ -31,6 +31,7 @@ def test_every_value_is_marked_with_its_origin(name):
     ("name", "cores", "gb_per_s", "tflops"),
     [
         ("wormhole_n150", 64, 288, 262.1),
+        ("wormhole_8x10", 80, 288, 327.7),
         ("blackhole_p150", 110, 512, 608.3),
         ("blackhole_p150_13x10", 130, 512, 718.8),
         ("blackhole_p100", 110, 448, 608.3),

@@ -1,6 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that the others stay quick."""
 
+import json
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from importlib.metadata import version
@@ -33,6 +35,12 @@ class FileFormat(StrEnum):
     PNG = "png"
     SVG = "svg"
     PDF = "pdf"
+
+
+class FileKind(StrEnum):
+    WORKLOAD = "workload"
+    HARDWARE = "hardware"
+    SWEEP = "sweep"
 
 
 WorkloadArgument = Annotated[
@@ -224,6 +232,48 @@ def tune(
         tuning = tune_agenda(agenda, max_error, jobs, progress)
         tuning.save(folder)
     _print([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Its format is told by its content.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="W.yaml", help="The workload to write.")],
+    hardware: Annotated[
+        str | None, typer.Option("--hw", metavar="H", help="A preset or a file, if not the file's.")
+    ] = None,
+    device: Annotated[
+        int | None, typer.Option(metavar="N", help="Of a profile or a trace. [default: the lowest]")
+    ] = None,
+    signposts: Annotated[
+        list[str] | None,
+        typer.Option("--signpost", metavar="NAME", help="Start here; given again, stop there."),
+    ] = None,
+) -> None:
+    """Make a workload from a TT-Metal profile or NoC trace, MLIR, a SCALE-Sim topology or data."""
+    from shardsim.importers.draft import Selection
+    from shardsim.importers.run import import_file
+    from shardsim.report.importing import import_summary
+
+    with showing_progress():
+        imported = import_file(file, out, Selection(hardware, device, tuple(signposts or ())))
+    _print(
+        [
+            *import_summary(imported),
+            Text(f"Run it with: {shlex.join(['shardsim', 'run', str(out)])}"),
+        ]
+    )
+
+
+@app.command()
+def schema(
+    kind: Annotated[FileKind | None, typer.Argument(help="[default: any of the three]")] = None,
+) -> None:
+    """Print the JSON Schema of workload, hardware and sweep files, for an editor."""
+    from shardsim.schema import json_schema
+
+    print(json.dumps(json_schema(kind and kind.value), indent=1))
 
 
 def _folder(out: Path | None, name: str) -> Path:

@@ -51,6 +51,7 @@ def suggest(word: object, names: Iterable[str]) -> str:
     """A fix for an unknown name: the nearest valid one, or else all of them."""
     valid = list(names)
     nearest = difflib.get_close_matches(str(word), valid, n=1, cutoff=0.6)
+    nearest = [name for name in valid if name.lower() == str(word).lower()] or nearest
     if nearest:
         return f"did you mean '{nearest[0]}'?"
     return f"use one of: {', '.join(valid)}" if valid else "there are none to choose from"

@@ -2,9 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from shardsim.config.errors import InputError, Key, suggest
@@ -50,21 +57,46 @@ class Settings(BaseModel):
 
 
 def one_of(literal: Any, **spellings: str) -> BeforeValidator:
-    """Accepts a `Literal`'s names in any letter case or word style, and other `spellings`."""
+    """Accepts a `Literal`'s names and other `spellings`, as `choose` does."""
     names: tuple[str, ...] = get_args(literal)
-    known = {_folded(name): name for name in names}
-    known |= {_folded(other): name for other, name in spellings.items()}
+    known = {name: name for name in names} | spellings
+    # An editor offers the names, and leaves other styles of writing them for the loader to judge.
+    styled = {"type": "string", "pattern": "[A-Z.: -]"}
+    schema = WithJsonSchema({"anyOf": [{"enum": list(known)}, styled]})
+    return BeforeValidator(
+        lambda value: choose(value, known), json_schema_input_type=Annotated[str, schema]
+    )
 
-    def choose(value: object) -> str:
-        if _folded(value) not in known:
-            raise InputError(f"unknown value '{value}'", suggest(str(value).lower(), names))
-        return known[_folded(value)]
 
-    return BeforeValidator(choose)
+def choose(value: object, known: Mapping[str, str], what: str = "value") -> str:
+    """What a name means, in any letter case or word style, and after a prefix such as `ttnn.`."""
+    if isinstance(value, str) and value in known:
+        return known[value]
+    for spelling, name in known.items():
+        if _folded(spelling) == _folded(value):
+            return name
+    names = dict.fromkeys(known.values())
+    raise InputError(f"unknown {what} {_brief(value)}", suggest(str(value).lower(), names))
 
 
 def _folded(name: object) -> str:
-    return re.sub(r"[\s_-]", "", str(name).lower())
+    return re.sub(r"^(?:[a-z]\w*(?:\.|::))+|[\s_-]", "", str(name).lower())
+
+
+def listed(value: object) -> object:
+    """Lets a list of one be written without its brackets."""
+    return [value] if isinstance(value, str | int) else value
+
+
+def _as_text(value: object) -> object:
+    """A tensor may be called 1, which YAML reads as a number."""
+    return str(value) if type(value) in (int, float) else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | float)]
+Texts = Annotated[
+    tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=Text | list[Text])
+]
 
 
 def _explained(detail: ErrorDetails) -> InputError:

@@ -14,14 +14,19 @@ from shardsim.config.errors import InputError, suggest
 
 Params = Mapping[str, int | float]
 
-_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
-_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
+_BYTES = {"B": 1, "kB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+_BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "bytes": 1}
 _GB_PER_S = {f"{unit}/s": size / 1e9 for unit, size in _BYTES.items()}
-_NS = {"ps": 1e-3, "ns": 1, "us": 1e3, "µs": 1e3, "ms": 1e6}
-_MHZ = {"mhz": 1, "ghz": 1e3}
-_LARGEST = 2**62  # every count and size must fit the packet loop's 64-bit integers
+_NS = {"ps": 1e-3, "ns": 1, "us": 1e3, "\u00b5s": 1e3, "ms": 1e6, "s": 1e9}
+_MHZ = {"MHz": 1, "GHz": 1e3}
+# Where no key says which kind is meant, each gives the unit that keys of its kind are in.
+ANY_UNIT: Mapping[str, float] = {**_BYTES, **_GB_PER_S, **_NS, **_MHZ}
 
-_WITH_UNIT = re.compile(r"([\d._]+(?:[eE][-+]?\d+)?)\s*([^\W\d]+(?:/s)?)")
+_LARGEST = 2**62  # every count and size must fit the packet loop's 64-bit integers
+_LONGEST_EXPRESSION = 1000
+_NUMBER = r"(?<![\w.])(?!0[xX])((?>\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+)"
+_WITH_UNIT = re.compile(rf"{_NUMBER} *([^\W\d_]+(?:/s)?)\b")
+_BITS = re.compile(r"[KMGT]i?b(/s|ps)?")
 _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -45,21 +50,40 @@ def evaluate(value: object, params: Params, units: Mapping[str, float] | None = 
 
 
 def _from_text(text: str, params: Params, units: Mapping[str, float]) -> Any:
-    text = text.strip()
     try:
-        if units and (match := _WITH_UNIT.fullmatch(text)):
-            unit = match[2].lower()
-            if unit not in units:
-                raise InputError(f"unknown unit '{match[2]}'", f"use one of: {', '.join(units)}")
-            return float(match[1]) * units[unit]
-        return _arithmetic(ast.parse(text, mode="eval").body, params)
+        if len(text) > _LONGEST_EXPRESSION:
+            raise ValueError
+        plain = without_units(" ".join(text.split()), units)
+        if plain.isdecimal():  # which Python would not read with a leading 0
+            return int(plain)
+        return _arithmetic(ast.parse(plain, mode="eval").body, params)
     except InputError:
         raise
     except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError):
-        raise InputError(
-            f"cannot read '{text}' as a number",
-            "write a number, or arithmetic on params such as 2*hidden",
-        ) from None
+        fix = "write a number, or arithmetic on params such as 2*hidden"
+        if re.search(r"\d,\d", text):
+            fix = "a comma is ambiguous: write 1500 or 1_500, and 1.5 for a fraction"
+        raise InputError(f"cannot read '{text[:80]}' as a number", fix) from None
+
+
+def without_units(text: str, units: Mapping[str, float]) -> str:
+    """Arithmetic, with each number that has a unit multiplied out."""
+    by_spelling = {unit.casefold(): size for unit, size in units.items()}
+
+    def multiplied(match: re.Match[str]) -> str:
+        unit = match[2]
+        if _BITS.fullmatch(unit):
+            fix = f"write {unit.replace('b', 'B').replace('ps', '/s')} for bytes, of 8 bits each"
+            raise InputError(f"'{unit}' is ambiguous: it may mean bits", fix)
+        size = by_spelling.get(unit.casefold().replace("bps", "b/s"))
+        if size is None:
+            fix = (
+                f"use one of: {', '.join(units)}" if units else "write a plain number, or 2*hidden"
+            )
+            raise InputError(f"unknown unit '{unit}'", fix)
+        return f"{float(match[1]) * size:.15g}"
+
+    return _WITH_UNIT.sub(multiplied, text)
 
 
 def _arithmetic(node: ast.expr, params: Params) -> Any:
@@ -87,16 +111,28 @@ def _reader(units: Mapping[str, float] | None = None, *, whole: bool = False) ->
             raise InputError(f"{value} is not a whole number", f"use {math.ceil(number)}")
         return number
 
-    return BeforeValidator(read)
+    return BeforeValidator(read, json_schema_input_type=(int if whole else float) | str)
+
+
+def sizes(value: object) -> object:
+    """Lets sizes be written 8x8 or (8, 8) as well as [8, 8], and one alone without brackets."""
+    if not isinstance(value, str):
+        return [value] if isinstance(value, int | float) else value
+    if re.fullmatch(r"\d+( *[xX\u00d7] *\d+)+", value):
+        return re.findall(r"\d+", value)
+    if re.fullmatch(r"\(.*,.*\)", value):
+        return [part for part in value[1:-1].split(",") if part.strip()]
+    return [value]
 
 
 def _pair(value: object) -> object:
-    """Lets a grid be written 8x8 as well as [8, 8]."""
-    pair = value.lower().split("x") if isinstance(value, str) else value
+    pair = sizes(value)
     if not isinstance(pair, list | tuple) or len(pair) != 2:
         raise InputError(f"{value!r} is not a pair of numbers", "write it like [8, 4]")
     return pair
 
+
+_PAIR = BeforeValidator(_pair, json_schema_input_type=tuple[int | str, int | str] | str)
 
 Integer = Annotated[int, _reader(whole=True)]
 Index = Annotated[int, Field(ge=0), _reader(whole=True)]
@@ -111,8 +147,8 @@ BytesOrZero = Annotated[int, Field(ge=0), _reader(_BYTES, whole=True)]
 GigabytesPerSecond = Annotated[float, Field(ge=1e-3, le=1e6), _reader(_GB_PER_S)]
 Nanoseconds = Annotated[float, Field(ge=0, le=1e12), _reader(_NS)]
 Megahertz = Annotated[float, Field(ge=1, le=100_000), _reader(_MHZ)]
-Size2D = Annotated[tuple[Count, Count], BeforeValidator(_pair)]
-Point = Annotated[tuple[Index, Index], BeforeValidator(_pair)]
+Size2D = Annotated[tuple[Count, Count], _PAIR]
+Point = Annotated[tuple[Index, Index], _PAIR]
 
 
 def ceil_div(amount: int, unit: int) -> int:

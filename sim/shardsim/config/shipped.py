@@ -1,6 +1,7 @@
 """Finds files by path or by the name of one that ships with the package, and follows `extends`."""
 
 import os
+from collections.abc import Container
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Literal
 from shardsim.config.document import Document
 from shardsim.config.errors import InputError, suggest, under
 from shardsim.config.reading import read_document
+from shardsim.config.text import resolved
 
 Collection = Literal["hw_configs", "workloads", "workloads/sweeps"]
 
@@ -25,12 +27,12 @@ def shipped(collection: Collection) -> dict[str, Path]:
 
 def find(name: str | os.PathLike[str], collection: Collection, folder: Path | None = None) -> Path:
     """The file that `name` means: a path, relative to `folder`, or else a shipped name."""
-    path = (folder or Path()) / Path(name).expanduser()
+    path = resolved(name, folder or Path())
     known = shipped(collection)
     if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         return path
-    if str(name) in known:
-        return known[str(name)]
+    if (folded := str(name).lower().replace("-", "_")) in known:
+        return known[folded]
     what = {"hw_configs": "preset", "workloads": "shipped workload"}.get(
         collection, "shipped sweep"
     )
@@ -41,22 +43,25 @@ def find(name: str | os.PathLike[str], collection: Collection, folder: Path | No
 
 
 def read_named(
-    name: str | os.PathLike[str], collection: Collection, folder: Path | None = None
+    name: str | os.PathLike[str],
+    collection: Collection,
+    keys: Container[str],
+    folder: Path | None = None,
 ) -> Document:
     """The document that `name` means, called after its file unless it says otherwise."""
     path = find(name, collection, folder)
-    document = read_document(path)
+    document = read_document(path, keys)
     return replace(document, data={"name": path.stem} | document.data)
 
 
-def with_bases(document: Document, collection: Collection) -> Document:
+def with_bases(document: Document, collection: Collection, keys: Container[str]) -> Document:
     """The document laid over the chain of files that it extends."""
     chain = [document]
     while (base := chain[-1].data.get("extends")) is not None:
         with chain[-1].locating(), under("extends"):
             if len(chain) > _MAX_EXTENDS:
                 raise InputError("the files extend each other in a circle", "remove one `extends`")
-            chain.append(read_named(str(base), collection, chain[-1].folder))
+            chain.append(read_named(str(base), collection, keys, chain[-1].folder))
     merged = reduce(lambda below, above: above.over(below), reversed(chain))
     return replace(
         merged, data={key: value for key, value in merged.data.items() if key != "extends"}

@@ -1,5 +1,6 @@
 """Data as the YAML and the flags that `reading` takes back."""
 
+import io
 import json
 import shlex
 from collections.abc import Mapping
@@ -9,26 +10,52 @@ import yaml
 
 from shardsim.config.reading import plain_scalar
 
+_LINE = 110
+
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
-        style = None if isinstance(plain_scalar(text), str) else "'"
+        is_plain = isinstance(plain_scalar(text), str) and text[:1].isascii()
+        style = None if is_plain else "'" if text.isprintable() else '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def yaml_text(data: object, *, one_line: bool = False) -> str:
+def yaml_text(data: object) -> str:
+    """Laid out as a person would: what is short takes one line, and the rest is indented."""
+    node = _node(data)
+    _lay_out(node, depth=0)
+    return _serialized(node)
+
+
+def yaml_line(data: object) -> str:
+    return _serialized(_node([data])).strip()[1:-1]
+
+
+def _node(data: object) -> yaml.Node:
     plain = json.loads(json.dumps(data, default=lambda array: array.tolist()))
-    options: dict[str, Any] = {"Dumper": _Dumper, "sort_keys": False, "allow_unicode": True}
-    if one_line:
-        return str(yaml.dump([plain], default_flow_style=True, width=10**6, **options)).strip()[
-            1:-1
-        ]
-    return str(yaml.dump(plain, default_flow_style=None, width=100, **options))
+    return _Dumper(io.StringIO(), default_flow_style=True, sort_keys=False).represent_data(plain)
+
+
+def _serialized(node: yaml.Node) -> str:
+    return str(yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=10**6))
+
+
+def _lay_out(node: yaml.Node, depth: int) -> int:
+    """Returns about how long it would be on one line."""
+    if not isinstance(node, yaml.CollectionNode):
+        return len(node.value)
+    is_mapping = isinstance(node, yaml.MappingNode)
+    children = [each for pair in node.value for each in pair] if is_mapping else node.value
+    length = sum(_lay_out(child, depth + 1) + 2 for child in children)
+    is_flat = all(isinstance(child, yaml.ScalarNode) for child in children)
+    is_numbers = is_flat and not is_mapping and all(len(child.value) < 25 for child in children)
+    node.flow_style = depth > 0 and (is_numbers or (length <= _LINE and (is_flat or depth > 1)))
+    return length
 
 
 def set_flags(overrides: Mapping[str, Any]) -> str:
-    assignments = (f"{key}={yaml_text(value, one_line=True)}" for key, value in overrides.items())
+    assignments = (f"{key}={yaml_line(value)}" for key, value in overrides.items())
     return " ".join(f"--set {shlex.quote(each)}" for each in assignments)

@@ -6,7 +6,7 @@ from typing import Any
 from shardsim.config.errors import InputError
 from shardsim.explore.variants import faster_resources, software_changes
 from shardsim.results.explanation import Explanation, Trial
-from shardsim.results.records import Report
+from shardsim.results.records import Report, longest_first
 from shardsim.simulation.agenda import Agenda, Progress
 from shardsim.simulation.run import execute, simulate
 
@@ -19,8 +19,7 @@ def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explana
     workload = agenda.workload
     base = execute(agenda, timing_only=timing_only, progress=progress).report
     resources = faster_resources(base)
-    own_ops = [name for name, op in base.ops.items() if not op.inserted]
-    longest = sorted(own_ops, key=lambda name: -base.ops[name].cycles)[:OPS_TRIED]
+    longest = [name for name in longest_first(base) if not base.ops[name].inserted][:OPS_TRIED]
     changes = [
         (name, *change) for name in longest for change in software_changes(name, base, workload)
     ]

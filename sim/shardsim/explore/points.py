@@ -9,7 +9,7 @@ from pathlib import Path
 import shardsim
 from shardsim.config.errors import InputError
 from shardsim.hardware.spec import Hardware
-from shardsim.results.records import Report
+from shardsim.results.records import Report, longest_first
 from shardsim.results.sweep import TRAFFIC, Row
 from shardsim.simulation.planner import plan_workload
 from shardsim.simulation.run import execute
@@ -62,7 +62,7 @@ def _figures(report: Report) -> Row:
         "noc_utilization": max((link.utilization for link in report.links.values()), default=0),
         "energy_uj": report.energy_estimate.total_uj,
         "relative_error": max(errors, default=None),
-        "bottleneck": max(ops, key=lambda op: op.cycles).bottleneck,
+        "bottleneck": report.ops[longest_first(report)[0]].bottleneck,
     }
 
 
@@ -98,6 +98,7 @@ def key_of(workload: Workload, values: bool, digest: Callable[[Path], str]) -> s
         model_version(),
         values,
         workload.seed,
+        workload.resident_inputs,
         workload.hardware.model_dump(),
         *(
             {name: each.model_dump(exclude_unset=True) for name, each in part.items()}

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
-from shardsim.config.errors import InputError, under
+from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.numbers import ceil_div
 from shardsim.hardware.spec import ChannelSite, FloorPlanSpec, Hardware
 from shardsim.tensors.layout import Holders
@@ -18,6 +18,7 @@ Node = tuple[int, int]
 
 L1_ALIGNMENT_BYTES = 16
 MAX_NODES = 2048
+MAX_NODES_IN_ALL = 2**17
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,15 @@ class FloorPlan:
     hardware: Hardware
     sites: FloorPlanSpec
     note: str = ""  # why the hardware file's own plan was not used
+
+    def __post_init__(self) -> None:
+        nodes, chips = math.prod(self.sites.size), self.hardware.chips
+        if nodes * chips > MAX_NODES_IN_ALL:
+            raise CapacityError(
+                f"{chips} chips of {nodes:,} NoC nodes are over the limit of {MAX_NODES_IN_ALL:,}",
+                f"use at most {MAX_NODES_IN_ALL // nodes} chips, or fewer cores and channels",
+                "chips",
+            )
 
     @classmethod
     def of(cls, hardware: Hardware) -> Self:

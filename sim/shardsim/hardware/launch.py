@@ -14,7 +14,7 @@ from shardsim.hardware.sync import JobQueue, RingBuffer, Semaphore
 class Launch:
     machine: Machine
     op: int
-    processes: list[simpy.Process] = field(default_factory=list)
+    processes: list[simpy.Event] = field(default_factory=list)
     cache_hits: int = 0
     # For the progress bar, in whatever unit of work suits the op.
     work_planned: int = 0
@@ -32,6 +32,10 @@ class Launch:
 
     def job_queue(self) -> JobQueue[Any]:
         return JobQueue(self.machine.clock)
+
+    def hold(self, time_ns: float) -> None:
+        """Keeps the op from ending for so long, with no kernel."""
+        self.processes.append(self.machine.clock.timeout(round(time_ns * 1000)))
 
     def start(
         self,

@@ -28,11 +28,11 @@ def hardware_document(source: HardwareSource, folder: Path | None = None) -> Doc
         return Document(source.model_dump(exclude_none=True))
     if isinstance(source, Mapping):
         return Document(dict(source))
-    return read_named(source, "hw_configs", folder)
+    return read_named(source, "hw_configs", Hardware.model_fields, folder)
 
 
 def parse_hardware(document: Document, overrides: Mapping[str, Any]) -> Hardware:
-    document = with_bases(document, "hw_configs").overridden(overrides)
+    document = with_bases(document, "hw_configs", Hardware.model_fields).overridden(overrides)
     with document.locating():
         hardware = Hardware.parse(document.data)
         FloorPlan.of(hardware)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError
-from shardsim.config.model import Settings, one_of
+from shardsim.config.model import Settings, Text, Texts, one_of
 from shardsim.config.numbers import (
     Bytes,
     BytesOrZero,
@@ -23,6 +23,8 @@ from shardsim.config.numbers import (
     Size2D,
 )
 from shardsim.tensors.dtypes import ALL_DTYPES, DType
+
+MAX_CHIPS = 512
 
 Arithmetic = Literal["ieee", "tensix"]
 NocTopology = Literal["mesh", "torus"]
@@ -220,11 +222,11 @@ class Limits(Settings):
 class Hardware(Settings):
     """A chip, or several of one kind. Get one from `load_hardware`."""
 
-    name: str = "custom"
-    description: str = ""
-    notes: tuple[str, ...] = ()
+    name: Text = "custom"
+    description: Text = ""
+    notes: Texts = ()
     clock_mhz: Megahertz = 1000
-    chips: Annotated[Count, Field(le=512)] = 1
+    chips: Annotated[Count, Field(le=MAX_CHIPS)] = 1
     arithmetic: Annotated[Arithmetic, one_of(Arithmetic)] = "ieee"
     dtypes: tuple[DType, ...] = ALL_DTYPES
     launch_ns: Nanoseconds = 500

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, S
 from pydantic import BeforeValidator, Field, ValidationInfo
 
 from shardsim.config.errors import Key
-from shardsim.config.model import Settings, one_of
+from shardsim.config.model import Settings, Text, Texts, one_of
 from shardsim.config.numbers import Nanoseconds, evaluate
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.spec import Hardware
@@ -28,11 +28,6 @@ if TYPE_CHECKING:
     from shardsim.hardware.launch import Launch
 
 
-def _name(value: object) -> object:
-    """A tensor may be called 1, which YAML reads as a number."""
-    return str(value) if type(value) is int else value
-
-
 def _number_or_name(value: object, info: ValidationInfo) -> object:
     params = info.context or {}
     if isinstance(value, str) and value.isidentifier() and value not in params:
@@ -40,13 +35,7 @@ def _number_or_name(value: object, info: ValidationInfo) -> object:
     return evaluate(value, params)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Operand = Annotated[str, BeforeValidator(_name), Field(description="a tensor's name")]
-Text = Annotated[str, BeforeValidator(_name)]
-Operands = Annotated[tuple[Operand, ...], BeforeValidator(_listed)]
+Operand = Annotated[Text, Field(description="a tensor's name")]
 Scalar = Annotated[int | float | str, BeforeValidator(_number_or_name)]
 EngineName = Literal["dense", "sparse"]
 Engine = Annotated[EngineName, one_of(EngineName)]
@@ -80,6 +69,9 @@ class Site(Protocol):
 
     def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
         """Likewise, as whole numbers. `limit` and `sorted` complete a fill that leaves them out."""
+
+    def row_splits(self, name: str, batch: int = 0) -> Ints | None:
+        """For an input read from text, where each line's values start and the last end."""
 
     def batches(self, name: str) -> list[str]:
         """The files that an input's pattern matches. The first is the one that is simulated."""
@@ -136,6 +128,10 @@ class Facts:
     imbalance: float = 1  # the busiest core's work over the mean
     tables: dict[str, TableResult] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    is_given: bool = False  # whether its time is given, rather than simulated
+    # Estimates, by which a run that is too large for the host is refused before it starts.
+    requests: int = 0  # on all chips, if far more than two for each page of the output
+    host_bytes: int = 0  # to compute and check the values
 
 
 class Plan(ABC):
@@ -160,7 +156,7 @@ class Op(Settings, ABC):
     operand_keys: ClassVar[tuple[str, ...]] = ()
 
     op: str
-    after: Operands = ()
+    after: Texts = ()
     measured_ns: Nanoseconds | None = None
 
     def operands(self) -> dict[Key, str]:

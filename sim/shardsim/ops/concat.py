@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from shardsim.config.errors import InputError
+from shardsim.config.model import Texts
 from shardsim.config.numbers import Integer
-from shardsim.ops.base import Operand, Operands, Plan, Site, TensorOp, Tensors
+from shardsim.ops.base import Operand, Plan, Site, TensorOp, Tensors
 from shardsim.ops.regions import Piece, RegionPlan, batch_axis
 from shardsim.tensors.dtypes import Array, Ints, common_dtype, tile_bytes, widened
 from shardsim.tensors.memory import Memory
@@ -20,7 +21,7 @@ from shardsim.tensors.values import TensorType
 class Concat(TensorOp):
     operand_keys: ClassVar = ("inputs",)
 
-    inputs: Annotated[Operands, Field(min_length=1, description="a list of tensors' names")]
+    inputs: Annotated[Texts, Field(min_length=1, description="a list of tensors' names")]
     axis: Integer = 0
 
     def plan(self, site: Site) -> Plan:

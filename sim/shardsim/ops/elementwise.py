@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from shardsim.config.errors import InputError
-from shardsim.config.model import one_of
+from shardsim.config.model import Texts, one_of
 from shardsim.hardware import dense
 from shardsim.ops.activations import Activation, ActivationKind
-from shardsim.ops.base import Operands, Plan, Site, TensorOp, Tensors
+from shardsim.ops.base import Plan, Site, TensorOp, Tensors
 from shardsim.ops.regions import Piece, RegionPlan, batch_axis
 from shardsim.tensors.dtypes import (
     Array,
@@ -39,7 +39,7 @@ class Elementwise(TensorOp):
     operand_keys: ClassVar = ("inputs",)
 
     fn: Annotated[Function, Field(description="add, multiply, or an activation such as relu")]
-    inputs: Annotated[Operands, Field(min_length=1, description="a list of tensors' names")]
+    inputs: Annotated[Texts, Field(min_length=1, description="a list of tensors' names")]
 
     def plan(self, site: Site) -> Plan:
         types = [site.type_of(name) for name in self.inputs]

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _CHUNKS_PER_CORE = 8  # enough that reading, computing and writing overlap
 _SLOTS = 2
+_HOST_BYTES_PER_VALUE = 12  # as stored, and in float64
 
 Rectangle = tuple[range, range]  # rows as stored, and columns
 
@@ -85,7 +86,8 @@ class RegionPlan(Plan):
 
     @property
     def facts(self) -> Facts:
-        return Facts(tuple(self.work), l1_buffer_bytes=self.buffer_bytes)
+        host_bytes = _HOST_BYTES_PER_VALUE * sum(t.type.size for t in (*self.inputs, self.out))
+        return Facts(tuple(self.work), l1_buffer_bytes=self.buffer_bytes, host_bytes=host_bytes)
 
     def kernels(self, launch: "Launch") -> None:
         from shardsim.hardware.stream import Chunk, Stream

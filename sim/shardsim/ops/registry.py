@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
-from shardsim.config.errors import InputError, suggest
+from shardsim.config.errors import InputError, under
+from shardsim.config.model import choose
 from shardsim.config.numbers import Params
 from shardsim.ops.base import Op
 from shardsim.ops.concat import Concat, Reshard
 from shardsim.ops.elementwise import Elementwise
 from shardsim.ops.embedding.ops import Embedding, EmbeddingBackward
 from shardsim.ops.matmul.op import Matmul
+from shardsim.ops.opaque import Opaque
 from shardsim.ops.segment.op import REDUCTIONS, Segment
 from shardsim.ops.sparse.bag import EmbeddingBag
 from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
@@ -27,13 +29,13 @@ OPS: dict[str, type[Op]] = {
     "concat": Concat,
     "reshard": Reshard,
     "transfer": Transfer,
+    "opaque": Opaque,
 }
 
 
 def parse_op(data: object, params: Params) -> Op:
     if not isinstance(data, Mapping) or data.get("op") is None:
         raise InputError("'op' is missing", f"add op: one of {', '.join(OPS)}")
-    kind = str(data["op"]).lower()
-    if kind not in OPS:
-        raise InputError(f"unknown op '{data['op']}'", suggest(kind, OPS), "op")
+    with under("op"):
+        kind = choose(data["op"], {name: name for name in OPS}, "op")
     return OPS[kind].parse({**data, "op": kind}, params)

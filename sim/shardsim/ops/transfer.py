@@ -1,12 +1,13 @@
 """`transfer`: raw reads, writes and multicasts, scripted core by core."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.model import Settings, one_of
@@ -18,6 +19,7 @@ from shardsim.config.numbers import (
     Index,
     Point,
     ceil_div,
+    evaluate,
     round_up,
 )
 from shardsim.hardware.floorplan import FloorPlan
@@ -35,27 +37,38 @@ MAX_REQUESTS = 20_000_000
 
 
 def _corners(value: object) -> object:
-    if value == "all":
+    if str(value).lower() == "all":
         return ()
     if not isinstance(value, list | tuple) or len(value) not in (0, 2):
         raise InputError(f"{value!r} names no cores", "use all, [x, y] or [[x0, y0], [x1, y1]]")
     return [value, value] if value and not isinstance(value[0], list | tuple) else value
 
 
-def _channel(value: object) -> object:
-    if value in ("own", "all") or (type(value) is int and value >= 0):
-        return value
+def _channel(value: object, info: ValidationInfo) -> object:
+    if (word := str(value).lower()) in ("own", "all"):
+        return word
+    with suppress(InputError):
+        if isinstance(number := evaluate(value, info.context or {}), int) and number >= 0:
+            return number
     raise InputError(f"{value!r} names no channel", "use a channel's number, own or all")
 
 
 # Two opposite corners of a rectangle, or none for the whole grid.
-Cores = Annotated[tuple[Point, ...], BeforeValidator(_corners)]
+Cores = Annotated[
+    tuple[Point, ...],
+    BeforeValidator(_corners, json_schema_input_type=Literal["all"] | Point | list[Point]),
+]
 
 
 class Access(Settings):
     bytes: Annotated[Bytes, Field(description="the size of each request")]
     count: Count = 1
-    channel: Annotated[int | Literal["own", "all"], BeforeValidator(_channel)] | None = None
+    channel: (
+        Annotated[
+            int | Literal["own", "all"], BeforeValidator(_channel, json_schema_input_type=int | str)
+        ]
+        | None
+    ) = None
     port: Index | None = None
     cores: Cores | None = None
     loopback: bool = True
@@ -101,7 +114,11 @@ class Step(Settings):
     @model_validator(mode="before")
     @classmethod
     def _bare_barrier(cls, data: Any) -> Any:
-        return {"barrier": True} if data in ("barrier", {"barrier": None}) else data
+        return (
+            {"barrier": True}
+            if str(data).lower() == "barrier" or data == {"barrier": None}
+            else data
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -137,7 +154,7 @@ class Transfer(Op):
                     seed = np.random.SeedSequence([site.seed, number, rank])
                     writer = _ScriptWriter(site.floor, script, core, rank, seed)
                     issuers.append(Issuer(core, number, script.noc, writer.actions()))
-        return TransferPlan(tuple(issuers))
+        return TransferPlan(tuple(issuers), (MAX_REQUESTS - budget) * site.hardware.chips)
 
 
 @dataclass(frozen=True)
@@ -159,10 +176,13 @@ class Issuer:
 @dataclass(frozen=True)
 class TransferPlan(Plan):
     issuers: tuple[Issuer, ...]
+    requests: int
 
     @property
     def facts(self) -> Facts:
-        return Facts(tuple(sorted({issuer.core for issuer in self.issuers})))
+        return Facts(
+            tuple(sorted({issuer.core for issuer in self.issuers})), requests=self.requests
+        )
 
     def kernels(self, launch: "Launch") -> None:
         cores = [issuer.core for issuer in self.issuers]

@@ -10,7 +10,7 @@ from shardsim.report import summary, units
 from shardsim.report.plots import PLOTS
 from shardsim.report.plots.activity import tables
 from shardsim.report.sweep import headline
-from shardsim.results.records import Report
+from shardsim.results.records import Report, longest_first
 from shardsim.results.sweep import SweepResult
 
 _TEMPLATES = jinja2.Environment(
@@ -25,6 +25,7 @@ _TEMPLATES.filters |= {
     "size": units.size,
     "energy": units.energy,
     "count": "{:,}".format,
+    "change": units.change,
     "share": "{:.0%}".format,
     "error": summary.describe_error,
     "settings": summary.describe_settings,
@@ -56,6 +57,11 @@ def sweep_page(sweep: SweepResult, pictures: dict[str, bytes]) -> str:
 
 
 def _context(report: Report, pictures: dict[str, bytes]) -> dict[str, Any]:
-    longest = max(report.ops, key=lambda name: report.ops[name].cycles)
-    shown = {"title": summary.title(report), "longest": longest, "tables": tables(report)}
+    longest = longest_first(report)[0]
+    shown: dict[str, Any] = {
+        "title": summary.title(report),
+        "longest": longest,
+        "tables": tables(report),
+    }
+    shown |= {"ops": summary.listed_ops(report), "accounts": list(summary.accounts(report))}
     return shown | {"report": report, "pictures": pictures, "plots": PLOTS}

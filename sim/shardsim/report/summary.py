@@ -1,6 +1,7 @@
 """A run in a few lines of the terminal. Users' names are always `Text`, never markup."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 from typing import Any
 
 from rich import box
@@ -8,8 +9,17 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from shardsim.report.units import duration, energy, size
-from shardsim.results.records import NumericError, OpResult, Report, TableResult
+from shardsim.report.units import change, counted, duration, energy, size
+from shardsim.results.records import (
+    NumericError,
+    OpResult,
+    Report,
+    TableResult,
+    longest_first,
+    simulated_ops,
+)
+
+_MANY_OPS, _FEW_OPS = 16, 6  # of many, only the few longest are described
 
 
 def summary(report: Report) -> RenderableType:
@@ -25,6 +35,7 @@ def summary(report: Report) -> RenderableType:
         _op_table(report),
         _details(report),
         Text(),
+        *map(Text, accounts(report)),
         Text(peaks),
         Text(f"Energy, as a first-order estimate: {energy(report.energy_estimate.total_uj)}"),
         *notes,
@@ -34,6 +45,30 @@ def summary(report: Report) -> RenderableType:
 def title(report: Report) -> str:
     chips = report.hardware["chips"]
     return f"{report.name} on {f'{chips} x ' * (chips > 1)}{report.hardware['name']}"
+
+
+def listed_ops(report: Report) -> dict[str, OpResult]:
+    """Ops whose time was given are left to `accounts`, if they would crowd out the others."""
+    is_crowded = len(report.ops) > _MANY_OPS
+    return (is_crowded and simulated_ops(report)) or report.ops
+
+
+def accounts(report: Report) -> Iterator[str]:
+    """How much of the time was given, and how the rest compares with what was measured."""
+    simulated = simulated_ops(report).values()
+    if given := len(report.ops) - len(simulated):
+        share = report.given_ns / (report.time_ns or 1)
+        yield (
+            f"Given, not simulated: {duration(report.given_ns)} ({share:.0%} of the time) in "
+            f"{counted(given, 'opaque op')}"
+        )
+    if pairs := [(op.time_ns, op.measured_ns) for op in simulated if op.measured_ns]:
+        predicted, measured = map(sum, zip(*pairs, strict=True))
+        miss = fmean(abs(time_ns / measured_ns - 1) for time_ns, measured_ns in pairs)
+        yield (
+            f"Predicted {duration(predicted)} against {duration(measured)} measured, in "
+            f"{counted(len(pairs), 'op')}; the mean miss is {miss:.0%}"
+        )
 
 
 def describe_settings(settings: dict[str, Any]) -> str:
@@ -54,23 +89,27 @@ def text_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 
 def _op_table(report: Report) -> Table:
-    ops = report.ops.values()
+    listed = listed_ops(report)
+    ops = listed.values()
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("op", overflow="fold")
     columns = {
         "time": [duration(op.time_ns) for op in ops],
         "measured": [duration(op.measured_ns) if op.measured_ns else "" for op in ops],
+        "miss": [change(op.measured_ns or 0, op.time_ns) for op in ops],
         "DRAM": [size(op.dram_read_bytes + op.dram_write_bytes) for op in ops],
         "NoC": [size(op.noc_bytes) for op in ops],
         "rel. error": [describe_error(op.error) for op in ops],
         "bottleneck": [op.bottleneck for op in ops],
     }
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
+    if "measured" in shown:
+        del shown["NoC"]  # to keep within 80 columns
     for heading in shown:
         table.add_column(
             heading, justify="left" if heading == "bottleneck" else "right", no_wrap=True
         )
-    for name, *cells in zip(report.ops, *shown.values(), strict=True):
+    for name, *cells in zip(listed, *shown.values(), strict=True):
         table.add_row(Text(name), *cells)
     return table
 
@@ -79,8 +118,9 @@ def _details(report: Report) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", overflow="fold", max_width=24)
     table.add_column(overflow="fold")
-    for name, op in report.ops.items():
-        table.add_row(Text(name), Text("\n".join(filter(None, _op_lines(op)))))
+    is_crowded = len(listed := listed_ops(report)) > _MANY_OPS
+    for name in longest_first(report)[:_FEW_OPS] if is_crowded else listed:
+        table.add_row(Text(name), Text("\n".join(filter(None, _op_lines(report.ops[name])))))
     return table
 
 

@@ -1,5 +1,6 @@
 """What tuning found, with TT-NN's form of each program, for the terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +8,12 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.config.writing import set_flags
-from shardsim.report.summary import describe_error, text_table, title
+from shardsim.report.summary import describe_error, listed_ops, text_table, title
 from shardsim.report.units import change, duration
-from shardsim.results.records import OpResult
+from shardsim.results.records import OpResult, Report, TensorResult, simulated_ops
 from shardsim.results.tuning import TuneResult
 
+_MOST_FLAGS = 24  # past these, the tuned workload is the better way to have them
 _CLASSES = {"dram_sharded": "DRAMSharded", "mcast_1d": "1D", "mcast_2d": ""}
 _ARGUMENTS = {
     "grid": "compute_with_storage_grid_size",
@@ -26,18 +28,43 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     times = f"{duration(before.time_ns)} -> {duration(after.time_ns)}"
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
+    listed = {name: op for name, op in listed_ops(after).items() if name in before.ops}
+    if before.given_ns:
+        old, new = (sum(op.time_ns for op in simulated_ops(r).values()) for r in (before, after))
+        yield Text(
+            f"The simulated ops alone: {duration(old)} -> {duration(new)} ({change(old, new)})"
+        )
     rows = [
         (name, duration(before.ops[name].time_ns), duration(op.time_ns), _outcome(op))
-        for name, op in after.ops.items()
-        if name in before.ops
+        for name, op in listed.items()
     ]
     yield text_table(("op", "before", "after", "now bound by"), rows)
-    for key, value in tuning.overrides.items():
-        yield Text(set_flags({key: value}), "cyan")
-    for name, op in after.ops.items():
+    if len(tuning.overrides) <= _MOST_FLAGS:
+        yield from (Text(set_flags({k: v}), "cyan") for k, v in tuning.overrides.items())
+    if any(key.startswith("tensors.") for key in tuning.overrides):
+        yield Text("Inputs start in place at no cost: check that yours can lie where these do.")
+    yield from _ttnn_configs(after, listed)
+
+
+def _ttnn_configs(report: Report, ops: dict[str, OpResult]) -> Iterator[Text]:
+    """Each once, under the names of all the ops that use it."""
+    users = defaultdict(list)
+    for name, op in ops.items():
         if op.op == "matmul" and "fidelity" in op.settings:
-            yield Text(f"\n# {name!r}, at ttnn.MathFidelity.{_FIDELITIES[op.settings['fidelity']]}")
-            yield Text(ttnn_config(op.settings["program"]))
+            fidelity = f"ttnn.MathFidelity.{_FIDELITIES[op.settings['fidelity']]}"
+            tensors = {key: report.tensors.get(op.settings[key]) for key in ("lhs", "rhs")}
+            places = (f"\n# {key}: {_place(tensor)}" for key, tensor in tensors.items() if tensor)
+            users[f"at {fidelity}{''.join(places)}\n{ttnn_config(op.settings['program'])}"].append(
+                name
+            )
+    for config, (first, *others) in users.items():
+        yield Text(f"\n# {first!r}{f' and {len(others)} like it' * bool(others)}, {config}")
+
+
+def _place(tensor: TensorResult) -> str:
+    memory = tensor.memory
+    shards = f" in {memory['shards']} x {memory['shard_shape']}" if "shards" in memory else ""
+    return f"{tensor.shape} in {memory['buffer']}, {memory['layout']}{shards}"
 
 
 def _outcome(op: OpResult) -> str:

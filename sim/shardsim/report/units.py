@@ -24,6 +24,10 @@ def energy(energy_uj: float) -> str:
     return f"{energy_uj / unit_uj:.3g} {unit}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def change(before: float, after: float) -> str:
     return f"{after / before - 1:+.1%}" if before else ""
 

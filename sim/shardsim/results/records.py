@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
+GIVEN = "given"  # the bottleneck of an op whose time was not simulated
 
 Work = Literal["compute", "issue", "overhead"]  # the activities that count as busy
 WORK: tuple[Work, ...] = get_args(Work)
@@ -163,6 +164,7 @@ class Report(Record):
     name: str
     cycles: int
     time_ns: float
+    given_ns: float = 0
     energy_estimate: EnergyEstimate
     notes: list[str]
     ops: dict[str, OpResult]
@@ -174,3 +176,13 @@ class Report(Record):
     channels: dict[str, ChannelResult]
     links: dict[str, LinkResult]
     timeline: Timeline
+
+
+def simulated_ops(report: Report) -> dict[str, OpResult]:
+    return {name: op for name, op in report.ops.items() if op.bottleneck != GIVEN}
+
+
+def longest_first(report: Report) -> list[str]:
+    """The ops' names, with any whose time was given at the end."""
+    ops = report.ops
+    return sorted(ops, key=lambda name: (ops[name].bottleneck == GIVEN, -ops[name].cycles))

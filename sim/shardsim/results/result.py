@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from shardsim.config.errors import InputError
-from shardsim.config.reading import read_text
+from shardsim.config.text import read_text
 from shardsim.results.records import FORMAT_VERSION, OpResult, Report
 from shardsim.results.writing import Writer, write_files
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from shardsim.config.errors import InputError
-from shardsim.config.reading import read_text
+from shardsim.config.text import read_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

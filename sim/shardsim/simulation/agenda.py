@@ -72,8 +72,14 @@ class Agenda:
         return list(dict.fromkeys([*self.placed_inputs, *self.users]))
 
     @property
+    def resident_inputs(self) -> list[Tensor]:
+        """Those that take up memory from the very start, rather than from their first use."""
+        every = self.workload.resident_inputs
+        return [tensor for tensor in self.placed_inputs if every or tensor not in self.users]
+
+    @property
     def notes(self) -> list[str]:
-        notes = [*self.workload.hardware.notes, self.floor.note]
+        notes = [*self.workload.notes, *self.workload.hardware.notes, self.floor.note]
         if self.workload.hardware.chips > 1 and any(
             task.uses(self.floor.dense_cores) for task in self.tasks
         ):

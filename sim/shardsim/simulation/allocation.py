@@ -5,10 +5,12 @@ the top, and an op's buffers grow up towards them from the reserved base.
 """
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from shardsim.config.errors import CapacityError
 from shardsim.config.numbers import ceil_div, round_up
-from shardsim.hardware.spec import Hardware
+from shardsim.hardware.spec import MAX_CHIPS, Hardware
 from shardsim.simulation.agenda import Agenda
 from shardsim.tensors.tensor import Tensor
 
@@ -50,8 +52,12 @@ class L1:
 def allocate_dram(agenda: Agenda) -> None:
     """Inputs come first. A task reuses room only from tensors whose users it is sure to follow."""
     live: list[Tensor] = []
-    before: list[set[int]] = []  # for each task, all that end before it starts
+    before: list[int] = []  # for each task, a bit for each that ends before it starts
     high_water: list[Tensor] = []
+
+    def is_finished(tensor: Tensor) -> bool:
+        users = agenda.users_of(tensor)
+        return bool(users) and all(before[-1] >> user & 1 for user in users)
 
     def place(tensors: list[Tensor]) -> None:
         nonlocal high_water
@@ -63,13 +69,13 @@ def allocate_dram(agenda: Agenda) -> None:
                 live.append(tensor)
         high_water = max(high_water, live.copy(), key=_top)
 
-    place(agenda.placed_inputs)
+    place(agenda.resident_inputs)
     for task in agenda.tasks:
-        before.append(task.waits_for.union(*(before[earlier] for earlier in task.waits_for)))
-        live[:] = [t for t in live if not before[-1].issuperset(agenda.users_of(t) or [-1])]
-        place(task.writes)
+        before.append(reduce(or_, (before[other] | 1 << other for other in task.waits_for), 0))
+        live[:] = [tensor for tensor in live if not is_finished(tensor)]
+        place(task.reads + task.writes)
     if _top(high_water) > agenda.workload.hardware.dram.channel_bytes:
-        raise _dram_refusal(agenda, high_water)
+        raise dram_refusal(agenda, high_water)
 
 
 def _end(tensor: Tensor) -> int:
@@ -90,21 +96,23 @@ def _lowest_gap(live: list[Tensor], tensor: Tensor, alignment_bytes: int) -> int
     return address
 
 
-def _dram_refusal(agenda: Agenda, tensors: list[Tensor]) -> CapacityError:
+def dram_refusal(agenda: Agenda, tensors: list[Tensor]) -> CapacityError:
     chips, dram = agenda.workload.hardware.chips, agenda.workload.hardware.dram
     needed = _top(tensors)
     largest = max(tensors, key=lambda tensor: tensor.layout.bytes_per_holder)
     divisible = sum(tensor.layout.bytes_per_holder for tensor in tensors if tensor.divisible)
     spare = dram.channel_bytes - max(needed - divisible, 0)
     fix = f"use smaller tensors, or set hardware.dram.channel_bytes={needed}"
-    if spare > 0:
-        enough = max(ceil_div(divisible * chips, spare), chips + 1)
+    enough = max(ceil_div(divisible * chips, max(spare, 1)), chips + 1)
+    if spare > 0 and enough <= MAX_CHIPS:
         fix = f"use at least {enough} chips (--set hardware.chips={enough}), or smaller tensors"
     section = "tensors" if largest.name in agenda.inputs else "ops"
+    key = section, largest.name
     return CapacityError(
         f"the tensors need {needed:,} B of each of the {dram.channels} DRAM channels, and "
         f"{dram.channel_bytes:,} B are available; this one takes "
         f"{largest.layout.bytes_per_holder:,} B",
         fix,
-        (section, largest.name),
+        key,
+        agenda.workload.document.place_of(key),
     )

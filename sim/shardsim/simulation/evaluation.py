@@ -9,6 +9,7 @@ import numpy as np
 from shardsim.config.errors import under
 from shardsim.results.records import NumericError
 from shardsim.simulation.agenda import Agenda, Progress
+from shardsim.simulation.limits import check_room_for_values
 from shardsim.tensors.dtypes import Array
 from shardsim.tensors.values import Kept, Values
 
@@ -20,6 +21,7 @@ class Evaluation:
 
 
 def evaluate(agenda: Agenda, progress: Progress) -> Evaluation:
+    check_room_for_values(agenda)
     evaluation = Evaluation()
     written: dict[str, Values] = {}
     for position, task in enumerate(agenda.tasks):
@@ -38,7 +40,7 @@ def evaluate(agenda: Agenda, progress: Progress) -> Evaluation:
                 error.add(outputs[expected.output].rows(expected.rows), expected.values)
         evaluation.outputs |= outputs
         written |= {agenda.aliases.get(name, name): values for name, values in outputs.items()}
-        if outputs:
+        if outputs and not task.facts.is_given:
             evaluation.errors[task.name] = error.summary()
     return evaluation
 

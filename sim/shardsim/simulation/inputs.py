@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shardsim.config.errors import CapacityError, InputError, suggest, under
+from shardsim.config.host import check_host_memory
 from shardsim.simulation.workload import Workload
 from shardsim.tensors.dtypes import Array, Ints, check_range, convert, dtype_of, is_integer, storage
-from shardsim.tensors.files import matching_files, read_array
+from shardsim.tensors.files import matching_files, open_data
 from shardsim.tensors.fills import Fill, Generated
 from shardsim.tensors.spec import TensorSpec
 from shardsim.tensors.values import Stored, TensorType, Values
 
 MAX_VALUES = 2**48
 MAX_IDS = 2**28
+_HOST_BYTES_PER_ID = 120  # while they are sorted into partitions
 
 
 class Input:
@@ -28,6 +30,7 @@ class Input:
         self._workload = workload
         self._given = given is not None
         self._values: Values | None = None
+        self.row_splits: Ints | None = None
         with workload.document.locating(), under("tensors", name):
             folder = workload.document.folder_of(("tensors", name, "file"))
             from_file = spec.file is not None and given is None
@@ -49,6 +52,8 @@ class Input:
         if self.type.size > MAX_IDS:
             problem = f"{self.type.size:,} ids are too many to simulate"
             raise CapacityError(problem, f"use at most {MAX_IDS:,}")
+        fix = "use a smaller batch"
+        check_host_memory(f"{self.type.size:,} ids", self.type.size * _HOST_BYTES_PER_ID, fix)
         if self._values is None:  # what was left out can still be made to suit ids
             unsupported = (
                 is_integer(self.type.dtype)
@@ -105,7 +110,10 @@ class Input:
     def _read(self, given: ArrayLike | None) -> Array | None:
         spec = self.spec
         if self.files:
-            return read_array(self.files[0], spec.key, self.name)
+            data = open_data(self.files[0])
+            name = data.name_of(spec.key, self.name)
+            self.row_splits = data.row_splits if name == data.main else None
+            return data.read(name)
         if given is None and spec.values is None:
             return None
         try:

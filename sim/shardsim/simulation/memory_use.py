@@ -15,9 +15,10 @@ class MemoryUse:
     def __init__(self, agenda: Agenda, spans: dict[int, Span]) -> None:
         self._hardware, floor = agenda.workload.hardware, agenda.floor
         self._changes: list[tuple[int, int, tuple[int, ...]]] = []  # time, bytes, and where
+        resident = set(agenda.resident_inputs)
         for tensor in agenda.tensors:
             users = [spans[user] for user in agenda.users_of(tensor)]
-            start_ps = 0 if tensor in agenda.placed_inputs else users[0].start_ps
+            start_ps = 0 if tensor in resident else users[0].start_ps
             end_ps = max((user.end_ps for user in users), default=0)
             self._hold(start_ps, end_ps, tensor.layout.bytes_per_holder, tensor.layout.holders)
         for position, task in enumerate(agenda.tasks):

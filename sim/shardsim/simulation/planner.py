@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 from shardsim.config.errors import InputError, under
 from shardsim.config.numbers import ceil_div
 from shardsim.hardware.floorplan import FloorPlan
+from shardsim.hardware.spec import MAX_CHIPS
 from shardsim.ops.base import Plan
 from shardsim.ops.concat import CopyPlan, Reshard
 from shardsim.simulation.agenda import Agenda, Task
-from shardsim.simulation.allocation import L1, allocate_dram
+from shardsim.simulation.allocation import L1, allocate_dram, dram_refusal
 from shardsim.simulation.inputs import Input, read_inputs
+from shardsim.simulation.limits import check_requests
 from shardsim.simulation.workload import Workload
 from shardsim.tensors.dtypes import Array, Ints
 from shardsim.tensors.layout import Layout, lay_out
@@ -30,10 +32,11 @@ def plan_workload(workload: Workload, given: Mapping[str, ArrayLike]) -> Agenda:
         planner = _Planner(workload, inputs)
         agenda = planner.run(early=[])
         # An input is placed by the first op to use it, but takes up L1 from the very start.
-        if planner.placed_l1_late:
+        if planner.placed_l1_late and workload.resident_inputs:
             in_l1 = [tensor for tensor in agenda.placed_inputs if tensor.layout.buffer == "l1"]
             agenda = _Planner(workload, inputs).run(early=in_l1)
         allocate_dram(agenda)
+        check_requests(agenda)
     return agenda
 
 
@@ -50,25 +53,27 @@ class _Planner:
         self._l1 = L1(workload.hardware)
         self._copies: dict[str, list[Tensor]] = {}  # of each live tensor, the original first
         self._stale: list[Tensor] = []
+        self._last_use = {
+            name: turn
+            for turn, op in enumerate(workload.ops.values())
+            for name in op.operands().values()
+        }
         self._reads: list[Tensor] = []
         self._writes: list[Tensor] = []
 
     def run(self, early: list[Tensor]) -> Agenda:
         ops = self._workload.ops
-        last_use = {
-            name: turn for turn, op in enumerate(ops.values()) for name in op.operands().values()
-        }
         for tensor in early:
             self._place_input(tensor)
         for name in self._inputs:
-            if name not in last_use and name not in self._copies:
+            if name not in self._last_use and name not in self._copies:
                 self._place_input(self._input_tensor(name, self.wish_of(name), None))
         for turn, (self.name, op) in enumerate(ops.items()):
             self._reads, self._writes = [], []
             with under("ops", self.name):
                 plan = op.plan(self)
             self._agenda.add(Task(self.name, op, plan, self._reads, self._writes))
-            self._free_all_but({self._root(name) for name, last in last_use.items() if last > turn})
+            self._free_after(turn)
         return self._agenda
 
     def type_of(self, name: str) -> TensorType:
@@ -96,6 +101,9 @@ class _Planner:
 
     def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
         return self._untouched_input(name).batch(batch).ids(limit, sorted)
+
+    def row_splits(self, name: str, batch: int = 0) -> Ints | None:
+        return self._untouched_input(name).batch(batch).row_splits
 
     def batches(self, name: str) -> list[str]:
         return [str(path) for path in self._untouched_input(name).files]
@@ -140,7 +148,9 @@ class _Planner:
         return tensor
 
     def overwrite(self, name: str, tensor: Tensor, suffix: str = "") -> None:
-        name = self._agenda.aliases[self._output_name(suffix)] = self._root(name)
+        alias = self._output_name(suffix)
+        name = self._agenda.aliases[alias] = self._root(name)
+        self._last_use[name] = max(self._last_use[name], self._last_use.get(alias, 0))
         self._stale += [copy for copy in self._copies[name] if copy is not tensor]
         self._copies[name] = [tensor]
         self._writes.append(tensor)
@@ -205,10 +215,18 @@ class _Planner:
     def _keep(self, name: str, tensor: Tensor) -> None:
         if tensor.layout.buffer == "l1":
             self._l1.allocate(tensor)
+        elif self._is_hopeless(tensor):
+            raise dram_refusal(self._agenda, [tensor])
         self._copies.setdefault(name, []).append(tensor)
 
-    def _free_all_but(self, needed: set[str]) -> None:
-        for name in [name for name in self._copies if name not in needed]:
+    def _is_hopeless(self, tensor: Tensor) -> bool:
+        """So large that planning around it could take long, only for DRAM to refuse it later."""
+        could_be_split = tensor.divisible and tensor.name in self._inputs
+        room_bytes = self.hardware.dram.channel_bytes * (MAX_CHIPS if could_be_split else 2)
+        return tensor.layout.bytes_per_holder > room_bytes
+
+    def _free_after(self, turn: int) -> None:
+        for name in [name for name in self._copies if self._last_use.get(name, 0) <= turn]:
             self._stale += self._copies.pop(name)
         while self._stale:
             self._l1.free(self._stale.pop())

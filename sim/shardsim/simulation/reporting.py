@@ -7,6 +7,7 @@ from typing import Any
 from shardsim.config.numbers import ceil_div
 from shardsim.results.records import (
     FORMAT_VERSION,
+    GIVEN,
     NumericError,
     OpResult,
     Report,
@@ -18,6 +19,8 @@ from shardsim.simulation.counters import Counters
 from shardsim.simulation.energy import op_energy, run_energy
 from shardsim.simulation.memory_use import MemoryUse
 from shardsim.simulation.timing import Timing
+
+_GIVEN = GIVEN, "its time is given, not simulated"
 
 
 def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]) -> Report:
@@ -37,6 +40,7 @@ def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]
         name=workload.name,
         cycles=counters.cycles,
         time_ns=time_ns,
+        given_ns=sum(op.time_ns for op in ops.values() if op.bottleneck == GIVEN),
         energy_estimate=run_energy(
             workload.hardware, [op.energy_estimate for op in ops.values()], time_ns
         ),
@@ -56,6 +60,7 @@ def build_report(agenda: Agenda, timing: Timing, errors: dict[str, NumericError]
         workload={
             "name": workload.name,
             "seed": workload.seed,
+            "resident_inputs": workload.resident_inputs,
             "params": workload.params,
             "tensors": _resolved_inputs(agenda),
             "ops": {task.name: task.settings for task in agenda.tasks if not task.inserted},
@@ -84,7 +89,7 @@ def _op(
         traffic.dram_read_bytes + traffic.dram_write_bytes,
         traffic.dram_requests,
     )
-    bottleneck, detail = evidence.bottleneck()
+    bottleneck, detail = _GIVEN if facts.is_given else evidence.bottleneck()
     start_cycle = ceil_div(span.start_ps, cycle_ps)
     cycles = ceil_div(span.end_ps, cycle_ps) - start_cycle
     return OpResult(

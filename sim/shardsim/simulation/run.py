@@ -12,7 +12,7 @@ from shardsim.simulation.agenda import Agenda, Progress
 from shardsim.simulation.evaluation import Evaluation, evaluate
 from shardsim.simulation.planner import plan_workload
 from shardsim.simulation.workload import WorkloadSource, resolve
-from shardsim.tensors.dtypes import Array, exported, storage
+from shardsim.tensors.dtypes import Array, exported
 from shardsim.tensors.values import Patched, Values
 
 HUGE_TABLE_BYTES = 256 * 2**20
@@ -77,8 +77,7 @@ def execute(
 
 def _makers(name: str, values: Values) -> dict[str, Callable[[], Array]]:
     """An output's arrays: itself or, for a huge table, its changed rows."""
-    size_bytes = values.type.size * storage(values.type.dtype).itemsize
-    if isinstance(values, Patched) and size_bytes > HUGE_TABLE_BYTES:
+    if isinstance(values, Patched) and values.type.host_bytes > HUGE_TABLE_BYTES:
         return {
             f"{name}.rows": lambda: values.changed,
             f"{name}.values": lambda: exported(values.values),

@@ -9,22 +9,24 @@ from pydantic import Field
 
 from shardsim.config.document import Document, split_key
 from shardsim.config.errors import InputError, suggest, under
-from shardsim.config.model import Settings
-from shardsim.config.numbers import Index, evaluate
+from shardsim.config.model import Settings, Text, Texts
+from shardsim.config.numbers import ANY_UNIT, Index, evaluate
 from shardsim.config.shipped import read_named, with_bases
 from shardsim.hardware.loading import HardwareSource, hardware_document, parse_hardware
 from shardsim.hardware.spec import Hardware
-from shardsim.ops.base import Op, Text
+from shardsim.ops.base import Op
 from shardsim.ops.registry import parse_op
 from shardsim.simulation.graph import run_order
 from shardsim.tensors.spec import TensorSpec
 
 
-class _Sections(Settings):
+class WorkloadKeys(Settings):
     name: Text = "workload"
-    description: str = ""
+    description: Text = ""
+    notes: Texts = ()
     hardware: Any = "reference"
     seed: Index = 0
+    resident_inputs: bool = True
     params: dict[str, Any] = {}
     tensors: dict[str, Any] = {}
     ops: Annotated[dict[str, Any], Field(min_length=1, description="the ops, by name")]
@@ -36,7 +38,9 @@ class Workload:
 
     name: str
     description: str
+    notes: tuple[str, ...]
     seed: int
+    resident_inputs: bool
     params: dict[str, int | float]
     tensors: dict[str, TensorSpec]
     ops: dict[str, Op]  # in the order that they are dispatched
@@ -79,7 +83,7 @@ def resolve(
     with document.locating():
         _check_overridden_names(original, own)
         params = _Params(document.data.get("params"))
-        sections = _Sections.parse(document.data, params)
+        sections = WorkloadKeys.parse(document.data, params)
         tensors = dict.fromkeys(given_tensors, TensorSpec())
         for name, data in sections.tensors.items():
             with under("tensors", name):
@@ -99,7 +103,9 @@ def resolve(
     return Workload(
         sections.name,
         sections.description,
+        sections.notes,
         sections.seed,
+        sections.resident_inputs,
         dict(params),
         tensors,
         ops,
@@ -111,8 +117,13 @@ def resolve(
 def _document(source: WorkloadSource) -> Document:
     if isinstance(source, Workload):
         return source.document
-    own = Document(dict(source)) if isinstance(source, Mapping) else read_named(source, "workloads")
-    return with_bases(own, "workloads")
+    keys = WorkloadKeys.model_fields
+    own = (
+        Document(dict(source))
+        if isinstance(source, Mapping)
+        else read_named(source, "workloads", keys)
+    )
+    return with_bases(own, "workloads", keys)
 
 
 def _own_hardware(document: Document) -> Document:
@@ -147,7 +158,7 @@ class _Params(dict[str, int | float]):
         self.used: set[str] = set()
         for name, value in data.items() if isinstance(data, Mapping) else ():
             with under("params", name):
-                self[name] = evaluate(value, self)
+                self[name] = evaluate(value, self, ANY_UNIT)
 
     def __getitem__(self, name: str) -> int | float:
         self.used.add(name)

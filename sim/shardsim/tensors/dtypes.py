@@ -38,7 +38,8 @@ _STORAGE: dict[DTypeName, Any] = {
 MAGNITUDE_BITS: dict[DTypeName, int] = {"bfp8": 7, "bfp4": 3}
 
 _BY_NUMPY_NAME = {np.dtype(_STORAGE[d]).name: d for d in ALL_DTYPES if d not in MAGNITUDE_BITS}
-_SPELLINGS: dict[str, str] = {
+SPELLINGS: dict[str, DTypeName] = {
+    **{name: name for name in ALL_DTYPES},
     **_BY_NUMPY_NAME,
     **dict.fromkeys(("double", "fp64"), "f64"),
     **dict.fromkeys(("float", "fp32"), "f32"),
@@ -46,8 +47,9 @@ _SPELLINGS: dict[str, str] = {
     **dict.fromkeys(("bfloat8_b", "bfloat8", "bfp8_b", "bfp_bf8"), "bfp8"),
     **dict.fromkeys(("bfloat4_b", "bfloat4", "bfp4_b", "bfp_bf4"), "bfp4"),
     **{"int": "i32", "long": "i64", "ui8": "u8", "ui32": "u32"},
+    **{"si8": "i8", "si16": "i16", "si32": "i32", "si64": "i64", "float16_b": "bf16"},
 }
-DType = Annotated[DTypeName, one_of(DTypeName, **_SPELLINGS)]
+DType = Annotated[DTypeName, one_of(DTypeName, **SPELLINGS)]
 
 
 def storage(dtype: DTypeName) -> np.dtype[Any]:

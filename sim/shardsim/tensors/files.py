@@ -1,52 +1,144 @@
-"""Tensor data from NumPy's files. Nothing is ever unpickled."""
+"""Tensor data from NumPy's files, safetensors and text. Nothing is ever unpickled.
+
+A file is told by its content, so its name does not matter.
+"""
 
 import glob
+import math
 import os
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from shardsim.config.errors import InputError, suggest
-from shardsim.tensors.dtypes import Array
+from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.host import check_host_memory
+from shardsim.config.text import read_bytes, read_text, resolved
+from shardsim.tensors.dtypes import Array, Ints
+from shardsim.tensors.samples import parse_samples
+
+_SAVE_ANOTHER_WAY = "write it with numpy.save, numpy.savez or safetensors, from numeric arrays"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """Its arrays by name, each read when it is asked for."""
+
+    path: Path
+    arrays: dict[str, Callable[[], Array]]
+    main: str | None = None  # the one that is meant if none is named
+    row_splits: Ints | None = None  # of text: where each line of the main one starts and ends
+
+    def name_of(self, key: str | None, default_key: str) -> str:
+        only = next(iter(self.arrays)) if len(self.arrays) == 1 else default_key
+        name = key or (only if self.main is None else self.main)
+        if name not in self.arrays:
+            if self.main == "":
+                raise InputError(f"{self.path.name} holds one unnamed array", "remove key", "key")
+            fix = f"set key; {suggest(name, self.arrays)}"
+            raise InputError(f"{self.path.name} has no array '{name}'", fix, "key")
+        return name
+
+    def read(self, name: str) -> Array:
+        with _refusing_damage(self.path):
+            return self.arrays[name]()
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
     """The file of that name, or else those that it matches as a glob, in order of name."""
-    path = folder / Path(pattern).expanduser()
+    path = resolved(pattern, folder)
     if os.path.lexists(path) or not glob.has_magic(pattern):
         return [path]
-    matches = sorted(glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True))  # noqa: PTH207 (it may be absolute)
+    matches = sorted(glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True))  # noqa: PTH111, PTH207 (it may be absolute)
     if not matches:
         fix = "give a pattern relative to the workload file"
         raise InputError(f"no file matches {path}", fix, "file")
     return [folder / match for match in matches]
 
 
-def read_array(path: Path, key: str | None, default_key: str) -> Array:
-    """The array in a .npy file, or one from a .npz: `key`, or the only one, or `default_key`."""
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            if key is not None:
-                raise InputError(f"{path.name} holds one unnamed array", "remove key", "key")
-            return np.asarray(loaded)
-        with loaded:
-            name = key or (loaded.files[0] if len(loaded.files) == 1 else default_key)
-            if name not in loaded.files:
-                fix = f"set key; {suggest(name, loaded.files)}"
-                raise InputError(f"{path.name} has no array '{name}'", fix, "key")
-            array: Array = loaded[name]
+def open_data(path: Path) -> DataFile:
+    with _refusing_damage(path):
+        return (binary_reader(path) or _open_text)(path)
+
+
+def binary_reader(path: Path) -> Callable[[Path], DataFile] | None:
+    start = read_bytes(path, 9)
+    if start.startswith(b"\x93NUMPY"):
+        return _open_npy
+    if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return _open_npz
+    if start[4:] == b"\0\0\0\0{":  # the length of a JSON header, and its start
+        return _open_safetensors
+    if start.startswith(b"\x80"):
+        raise _pickle_refusal(path)
+    return None
+
+
+def _open_npy(path: Path) -> DataFile:
+    array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    return DataFile(path, {"": lambda: array}, main="")
+
+
+def _open_npz(path: Path) -> DataFile:
+    def read(member: zipfile.ZipInfo) -> Array:
+        _check_room(member.filename, member.file_size)
+        with zipfile.ZipFile(path) as archive, archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename: member for member in archive.infolist()}
+    if any(name.endswith(".pkl") for name in members):
+        raise _pickle_refusal(path)
+    arrays = {name[:-4]: partial(read, m) for name, m in members.items() if name.endswith(".npy")}
+    if not arrays:
+        raise InputError(f"{path} is an archive with no arrays", _SAVE_ANOTHER_WAY)
+    return DataFile(path, dict(arrays))
+
+
+def _open_safetensors(path: Path) -> DataFile:
+    import safetensors
+
+    def read(name: str) -> Array:
+        with safetensors.safe_open(path, "numpy") as file:
+            part = file.get_slice(name)
+            if part.get_dtype().startswith(("F8", "F6_", "F4", "C")):
+                raise InputError(f"'{name}' holds {part.get_dtype()}", "save it as BF16 or F32")
+            _check_room(name, 4 * math.prod(part.get_shape()))
+            array: Array = file.get_tensor(name)
             return array
-    except InputError:
-        raise
-    except OSError as error:
-        problem = f"cannot read {path}: {error.strerror or error}"
-        raise InputError(problem, "give a path relative to the workload file", "file") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is not a whole .npy or .npz file of numbers",
-            "write it with numpy.save or numpy.savez, from a numeric array",
-            "file",
-        ) from None
+
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return DataFile(path, {name: partial(read, name) for name in file.offset_keys()})
+    except safetensors.SafetensorError as error:
+        raise ValueError from error
+
+
+def _open_text(path: Path) -> DataFile:
+    ids, splits = parse_samples(read_text(path, fix="save it with numpy.save"), str(path))
+    arrays = {"ids": lambda: ids, "offsets": lambda: splits[:-1], "row_splits": lambda: splits}
+    return DataFile(path, dict(arrays), "ids", splits)
+
+
+def _check_room(name: str, size_bytes: int) -> None:
+    check_host_memory(f"the array {name}", size_bytes, "save it as .npy, which is read as needed")
+
+
+def _pickle_refusal(path: Path) -> InputError:
+    return InputError(f"{path} is a pickle, which could run code if opened", _SAVE_ANOTHER_WAY)
+
+
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
+    with under("file"):
+        try:
+            yield
+        except InputError:
+            raise
+        except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+            raise InputError(f"{path} is not a whole file of numbers", _SAVE_ANOTHER_WAY) from None

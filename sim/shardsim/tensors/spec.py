@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from shardsim.config.errors import InputError
-from shardsim.config.model import Settings
-from shardsim.config.numbers import Index
+from shardsim.config.model import Settings, Text
+from shardsim.config.numbers import Index, sizes
 from shardsim.tensors.dtypes import DType
 from shardsim.tensors.fills import Fill
 from shardsim.tensors.memory import Memory
@@ -14,18 +14,18 @@ from shardsim.tensors.memory import Memory
 Shape = Annotated[
     tuple[Index, ...],
     Field(max_length=8),
-    BeforeValidator(lambda value: [value] if isinstance(value, int | str) else value),
+    BeforeValidator(sizes, json_schema_input_type=list[int | str] | int | str),
 ]
 
 
 class TensorSpec(Settings):
     shape: Shape | None = None
-    like: str | None = None
+    like: Text | None = None
     dtype: DType | None = None
     fill: Fill | None = None
     values: Any = None
-    file: str | None = None
-    key: str | None = None
+    file: Text | None = None
+    key: Text | None = None
     memory: Memory = Memory()
 
     @model_validator(mode="after")

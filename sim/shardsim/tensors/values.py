@@ -34,6 +34,10 @@ class TensorType:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def host_bytes(self) -> int:
+        return self.size * storage(self.dtype).itemsize
+
     def __str__(self) -> str:
         return f"{list(self.shape)} {self.dtype}"
 
@@ -121,11 +125,10 @@ class Kept(Values):
 
 def zeros(type: TensorType) -> Array:
     """A zeroed host array for this type, or a refusal before the host runs out of memory."""
-    size_bytes = type.size * storage(type.dtype).itemsize
-    if size_bytes > MAX_DENSE_BYTES:
+    if type.host_bytes > MAX_DENSE_BYTES:
         raise CapacityError(
-            f"the values of a {type} tensor need {size_bytes / 2**30:,.1f} GiB of host memory, "
-            f"and the limit is {MAX_DENSE_BYTES // 2**30} GiB",
+            f"the values of a {type} tensor need {type.host_bytes / 2**30:,.1f} GiB of host "
+            f"memory, and the limit is {MAX_DENSE_BYTES // 2**30} GiB",
             "run with --timing-only, or use a smaller shape",
         )
     return np.zeros(type.shape, storage(type.dtype))

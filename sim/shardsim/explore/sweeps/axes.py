@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
 from shardsim.config.errors import InputError, suggest, under
-from shardsim.config.numbers import evaluate
+from shardsim.config.numbers import ANY_UNIT, evaluate
 
 MAX_POINTS = 10_000
 _RANGE_KEYS = ("from", "to", "step", "times")
@@ -21,7 +22,15 @@ def axis_values(given: object) -> list[Any]:
         values = list(given) if isinstance(given, list | tuple | range) else [given]
     if not values or given is None:
         raise InputError("the axis has no values", "write [1, 2, 4], or {from: 1, to: 8, times: 2}")
-    return values
+    return list(map(_plain, values))
+
+
+def _plain(value: Any) -> Any:
+    """A number that is quoted or has a unit is still a number in the table and the plots."""
+    with suppress(InputError):
+        if isinstance(value, str) and "x" not in value:  # 0x0 is a point
+            return evaluate(value, {}, ANY_UNIT)
+    return evaluate(value, {}) if isinstance(value, float) else value
 
 
 def _range(given: Mapping[str, Any]) -> list[float]:
@@ -30,11 +39,7 @@ def _range(given: Mapping[str, Any]) -> list[float]:
         with under(key):
             if key not in _RANGE_KEYS:
                 raise InputError("unknown key", suggest(key, _RANGE_KEYS))
-            try:
-                bounds[key] = evaluate(value, {})
-            except InputError as error:
-                fix = "write a number without units, such as 512*1024, or list the values"
-                raise InputError(error.problem, fix) from None
+            bounds[key] = evaluate(value, {}, ANY_UNIT)
     if not {"from", "to"} <= bounds.keys() or len(bounds) > 3:
         raise InputError(
             "a range has from, to, and step or times", "write {from: 1, to: 8, step: 1}"

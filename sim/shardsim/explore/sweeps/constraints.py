@@ -1,4 +1,4 @@
-"""A comparison between expressions over a row's columns, such as `sram_bytes <= 2e8`."""
+"""A comparison between expressions over a row's columns, such as `sram_bytes <= 200 MB`."""
 
 import operator
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from shardsim.config.errors import InputError, suggest
-from shardsim.config.numbers import evaluate
+from shardsim.config.numbers import ANY_UNIT, evaluate, without_units
 from shardsim.results.sweep import Row
 
 _COMPARISONS = {
@@ -23,7 +23,7 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d][\w.]*")
 
 def check_numeric(name: str, numeric_columns: Collection[str]) -> None:
     if name not in numeric_columns:
-        fix = f"write numbers without units, such as 2e8; {suggest(name, numeric_columns)}"
+        fix = suggest(name, numeric_columns)
         raise InputError(f"'{name}' is no numeric axis or column", fix)
 
 
@@ -35,7 +35,7 @@ class Constraint:
     def parse(cls, text: str, numeric_columns: Collection[str]) -> Self:
         constraint = cls(text)
         if len(constraint._parts) != 3:
-            raise InputError("it needs one comparison", "write it like sram_bytes <= 2e8")
+            raise InputError("it needs one comparison", "write it like sram_bytes <= 200 MB")
         for name in constraint.names:
             check_numeric(name, numeric_columns)
         # Unequal numbers, so that only a slip in the arithmetic itself is refused.
@@ -44,7 +44,7 @@ class Constraint:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(_NAME.findall(self.text)))
+        return list(dict.fromkeys(_NAME.findall(" ".join(self._parts))))
 
     def is_broken_by(self, row: Row) -> bool:
         """Not while the row lacks any figure that it needs."""
@@ -59,4 +59,4 @@ class Constraint:
 
     @property
     def _parts(self) -> list[str]:
-        return re.split(f"({'|'.join(_COMPARISONS)})", self.text)
+        return re.split(f"({'|'.join(_COMPARISONS)})", without_units(self.text, ANY_UNIT))

@@ -4,34 +4,30 @@ import os
 import re
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from shardsim.config.document import Document
 from shardsim.config.errors import InputError, under
-from shardsim.config.model import Settings, one_of
+from shardsim.config.model import Settings, Text, Texts, listed, one_of
 from shardsim.config.numbers import Count, Index
 from shardsim.config.shipped import read_named
+from shardsim.config.text import resolved
 from shardsim.config.writing import set_flags
 from shardsim.explore.sweeps.axes import MAX_POINTS, Grid, Point, axis_values
 from shardsim.explore.sweeps.constraints import Constraint, check_numeric
-from shardsim.ops.base import Text
 from shardsim.results.sweep import FIGURES, RESOURCES, Direction
 from shardsim.simulation.workload import Workload, resolve
 
 SweepSource = str | os.PathLike[str] | Mapping[str, Any]
 Search = Literal["grid", "random", "optuna"]
 
+_DIRECTIONS = one_of(Direction, minimize="min", maximize="max")
 _SUBJECTS = ("workload", "hardware")
 _VALUES_PROBED = 16
 _DATA_KEY = re.compile(r"(workload\.)?tensors\..+\.file")
 _NAME_KEY = re.compile(r"(workload|(workload\.)?hardware)(\.extends)?")  # a path or a shipped name
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def _grouped(value: object) -> object:
@@ -40,22 +36,28 @@ def _grouped(value: object) -> object:
 
 
 def _minimized(value: object) -> object:
-    return dict.fromkeys(names, "min") if isinstance(names := _listed(value), list) else value
+    return dict.fromkeys(names, "min") if isinstance(names := listed(value), list) else value
 
 
-class _Keys(Settings):
+class SweepKeys(Settings):
     name: Text = "sweep"
-    description: str = ""
+    description: Text = ""
     workload: Any = None
     hardware: Any = None
     set: dict[str, Any] = {}
     axes: Annotated[dict[str, Any], Field(min_length=1, description="{params.batch: [32, 64]}")]
-    together: Annotated[tuple[tuple[str, ...], ...], BeforeValidator(_grouped)] = ()
-    constraints: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    together: Annotated[
+        tuple[tuple[str, ...], ...],
+        BeforeValidator(_grouped, json_schema_input_type=list[str | list[str]]),
+    ] = ()
+    constraints: Texts = ()
     objectives: Annotated[
-        dict[str, Annotated[Direction, one_of(Direction, minimize="min", maximize="max")]],
+        dict[str, Annotated[Direction, _DIRECTIONS]],
         Field(min_length=1),
-        BeforeValidator(_minimized),
+        BeforeValidator(
+            _minimized,
+            json_schema_input_type=str | list[str] | dict[str, Annotated[Direction, _DIRECTIONS]],
+        ),
     ] = {"time_ns": "min"}
     search: Annotated[Search, one_of(Search)] = "grid"
     budget: Count | None = None
@@ -67,10 +69,10 @@ class Study:
         if isinstance(source, Mapping):
             document = Document(dict(source))
         else:
-            document = read_named(source, "workloads/sweeps")
+            document = read_named(source, "workloads/sweeps", SweepKeys.model_fields)
         self._folder = document.folder
         with document.locating():
-            self.keys = keys = _Keys.parse(document.data)
+            self.keys = keys = SweepKeys.parse(document.data)
             axes = {}
             for key, given in keys.axes.items():
                 with under("axes", key):
@@ -124,7 +126,7 @@ class Study:
         is_data = _DATA_KEY.fullmatch(key)
         if not isinstance(value, str | os.PathLike) or not (is_data or _NAME_KEY.fullmatch(key)):
             return value
-        path = self._folder / Path(value).expanduser()
+        path = resolved(value, self._folder)
         return str(path if is_data or path.is_file() else value)
 
     def _check_size(self) -> None:

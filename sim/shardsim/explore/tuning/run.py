@@ -12,6 +12,7 @@ from shardsim.config.errors import InputError, SimulationError
 from shardsim.config.shipped import shipped
 from shardsim.explore.tuning.bounds import least_time_ns
 from shardsim.explore.tuning.candidates import matmul_candidates
+from shardsim.explore.tuning.stretches import carried_over, likeness, stretches
 from shardsim.explore.variants import Overrides, fitting_limits
 from shardsim.explore.workers import Workers, local_workers
 from shardsim.hardware.loading import HardwareSource, load_hardware
@@ -49,16 +50,21 @@ def tune_agenda(
     given, timing_only = agenda.workload, max_error is None
     with local_workers(jobs) as workers:
         before = execute(agenda, timing_only=timing_only, progress=progress)
-        tuner = _Tuner(given, max_error, workers, progress)
-        for name, op in given.ops.items():
-            if op.op == "matmul":
-                tuner.tune_matmul(name)
-            elif op.op == "embedding_bag":
-                tuner.tune_limits(name)
-    tuned = resolve(given, None, tuner.overrides)
+        overrides: Overrides = {}
+        tuners: dict[object, _Tuner] = {}
+        for stretch in stretches(given):
+            # Errors depend on values, and generated values on their tensors' names.
+            key = (timing_only and likeness(stretch)) or object()
+            if twin := tuners.get(key):
+                overrides |= carried_over(twin.overrides, twin.given, stretch)
+            else:
+                tuners[key] = _Tuner(stretch, max_error, workers, progress)
+                overrides |= tuners[key].run()
+    tuned = resolve(given, None, overrides)
     after = simulate(tuned, timing_only=timing_only)
-    counts = tuner.simulated, tuner.pruned
-    return TuneResult(before, after, tuner.overrides, _standing_alone(tuned), *counts)
+    simulated = sum(tuner.simulated for tuner in tuners.values())
+    pruned = sum(tuner.pruned for tuner in tuners.values())
+    return TuneResult(before, after, overrides, _standing_alone(tuned, given), simulated, pruned)
 
 
 @dataclass(frozen=True)
@@ -77,12 +83,20 @@ class _Tuner:
         workers: Workers,
         progress: Progress,
     ) -> None:
-        self._given, self._max_error = given, max_error
+        self.given, self._max_error = given, max_error
         self._workers, self._progress = workers, progress
         self.overrides: Overrides = {}
         self.simulated = self.pruned = 0
 
-    def tune_matmul(self, name: str) -> None:
+    def run(self) -> Overrides:
+        for name, op in self.given.ops.items():
+            if op.op == "matmul":
+                self._tune_matmul(name)
+            elif op.op == "embedding_bag":
+                self._tune_limits(name)
+        return self.overrides
+
+    def _tune_matmul(self, name: str) -> None:
         """Simulates in order of their bounds, until no bound is below the best time."""
         queue, errors = self._candidates(name), dict[str, float]()
         total, best, best_ns, simulated = len(queue), None, math.inf, 0
@@ -107,7 +121,7 @@ class _Tuner:
             )
         self.overrides |= best.overrides
 
-    def tune_limits(self, name: str) -> None:
+    def _tune_limits(self, name: str) -> None:
         """The least limits that lose no ids, since higher ones only take scratchpad."""
         now = self._timed({})
         limits = {f"ops.{name}.{k}": v for k, v in fitting_limits(now.ops[name]).items()}
@@ -118,11 +132,11 @@ class _Tuner:
                 self.overrides |= limits
 
     def _timed(self, overrides: Overrides) -> Report:
-        return simulate(self._given, overrides=self.overrides | overrides, timing_only=True).report
+        return simulate(self.given, overrides=self.overrides | overrides, timing_only=True).report
 
     def _candidates(self, name: str) -> list[_Candidate]:
         """The settings in use and every other legal plan, once each."""
-        current = prepare(self._given, None, self.overrides)
+        current = prepare(self.given, None, self.overrides)
         any_fidelity = self._max_error is not None
         others = matmul_candidates(
             _plan(current, name), current.workload, any_fidelity=any_fidelity
@@ -130,7 +144,7 @@ class _Tuner:
         found: dict[str, _Candidate] = {}
         for overrides in [{}, *others]:
             try:
-                agenda = prepare(self._given, None, self.overrides | overrides)
+                agenda = prepare(self.given, None, self.overrides | overrides)
             except InputError:
                 continue
             plan = _plan(agenda, name)
@@ -156,11 +170,16 @@ def _plan(agenda: Agenda, name: str) -> MatmulPlan:
     return plan
 
 
-def _standing_alone(workload: Workload) -> dict[str, Any]:
+def _standing_alone(workload: Workload, given: Workload) -> dict[str, Any]:
     """As data that means the same from any folder."""
     document, chip = workload.document, workload.hardware
     is_preset = chip.name in shipped("hw_configs") and load_hardware(chip.name) == chip
-    changes = {"hardware": chip.name if is_preset else chip.model_dump(exclude_none=True)}
+    changes: Overrides = {
+        "hardware": chip.name if is_preset else chip.model_dump(exclude_none=True)
+    }
+    for name, op in workload.ops.items():
+        if op.measured_ns is not None and op != given.ops[name]:  # with other settings
+            changes[f"ops.{name}.measured_ns"] = None
     for name, spec in workload.tensors.items():
         if spec.file is not None:
             folder = document.folder_of(("tensors", name, "file"))

@@ -47,7 +47,14 @@ class DenseBackward(Plan):
     def facts(self) -> Facts:
         chosen = {"engine": "dense", "accumulate": self.gradient.accumulate}
         flops = len(self.gradient.positions) * self.gradient.type.columns
-        return Facts(tuple(self.shares), chosen, flops, self.buffer_bytes)
+        return Facts(
+            tuple(self.shares),
+            chosen,
+            flops,
+            self.buffer_bytes,
+            requests=2 * flops // TILE,
+            host_bytes=self.gradient.host_bytes,
+        )
 
     def kernels(self, launch: "Launch") -> None:
         issue_cycles = self.hardware.dense_cores.issue_cycles.embedding

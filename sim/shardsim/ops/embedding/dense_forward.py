@@ -66,7 +66,12 @@ class DenseForward(Plan):
 
     @property
     def facts(self) -> Facts:
-        return Facts(tuple(self.shares), {"engine": "dense"}, l1_buffer_bytes=self.buffer_bytes)
+        return Facts(
+            tuple(self.shares),
+            {"engine": "dense"},
+            l1_buffer_bytes=self.buffer_bytes,
+            host_bytes=2 * self.out.type.host_bytes,
+        )
 
     def kernels(self, launch: "Launch") -> None:
         from shardsim.hardware.stream import Stream

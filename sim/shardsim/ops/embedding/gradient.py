@@ -29,6 +29,11 @@ class Gradient:
         """Of the ids that get a gradient."""
         return np.flatnonzero(self.ids != (-1 if self.padding is None else self.padding))
 
+    @property
+    def host_bytes(self) -> int:
+        """The gradients and their sums, each in two types."""
+        return 16 * len(self.ids) * self.type.columns
+
     def values(self, tensors: Tensors, positions: Ints, columns: list[range]) -> dict[str, Values]:
         """Adds the gradients at those positions, one by one in that order, in those columns."""
         touched, targets = np.unique(self.ids[positions], return_inverse=True)

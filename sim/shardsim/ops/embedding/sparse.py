@@ -61,7 +61,14 @@ class SparseBackward(Plan):
         chosen = {"engine": "sparse", "accumulate": self.gradient.accumulate}
         flops = len(self.gradient.positions) * self.gradient.type.columns
         tables = self.scatter.lookup.summaries()
-        return Facts(self.cores, chosen, flops, imbalance=self.scatter.imbalance, tables=tables)
+        return Facts(
+            self.cores,
+            chosen,
+            flops,
+            imbalance=self.scatter.imbalance,
+            tables=tables,
+            host_bytes=self.gradient.host_bytes,
+        )
 
     def kernels(self, launch: "Launch") -> None:
         from shardsim.ops.sparse.scatter_kernels import start_scatters

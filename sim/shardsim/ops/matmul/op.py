@@ -28,7 +28,9 @@ class Matmul(TensorOp):
     rhs: Operand
     init: Operand | None = None
     bias: Operand | None = None
-    indexing_maps: Annotated[str, BeforeValidator(parse_maps)] | None = None
+    indexing_maps: (
+        Annotated[str, BeforeValidator(parse_maps, json_schema_input_type=str | list[str])] | None
+    ) = None
     cast: Annotated[Cast, one_of(Cast, signed="cast_signed", unsigned="cast_unsigned")] = (
         "cast_signed"
     )

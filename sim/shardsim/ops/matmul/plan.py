@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from shardsim.hardware.launch import Launch
 
 _REFERENCE_CHUNK_VALUES = 2**24
+_HOST_BYTES_PER_VALUE = 12
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,17 @@ class MatmulPlan(Plan):
         flops = 2 * sizes["b"] * sizes["m"] * sizes["n"] * sizes["k"]
         work = self.work
         workers = tuple(share.core for share in work.shares)
+        values = work.lhs.type.size + work.rhs.type.size + work.out.type.size
         return Facts(
-            work.cores, chosen, flops, work.buffer_bytes, workers, numerics.passes, notes=self.notes
+            work.cores,
+            chosen,
+            flops,
+            work.buffer_bytes,
+            workers,
+            numerics.passes,
+            notes=self.notes,
+            requests=work.requests * numerics.hardware.chips,
+            host_bytes=_HOST_BYTES_PER_VALUE * values,
         )
 
     def kernels(self, launch: "Launch") -> None:

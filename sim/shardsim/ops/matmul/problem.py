@@ -29,7 +29,7 @@ class Problem:
         sizes: dict[str, int] = {}
         origin: dict[str, str] = {}
         for key, loops, given in zip(_KEYS, maps, shapes, strict=False):
-            shape = given if short_maps else _without_leading_ones(given, len(loops))
+            shape = _without_leading_ones(given, max(len(loops), 2))
             if len(shape) != len(loops):
                 fix = f"give it {len(loops)} axes, or set indexing_maps, such as bmk,kn->bmn"
                 raise InputError(f"its shape {list(given)} is not ({', '.join(loops)})", fix, key)

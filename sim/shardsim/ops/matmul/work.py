@@ -1,7 +1,10 @@
 """Which core does what in a matmul, whichever program decided it. Sizes are in tiles."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
+from operator import mul
 from typing import Any
 
 from shardsim.config.errors import under
@@ -136,13 +139,20 @@ class Work:
         one_block = self.steps == 1 and self.blocking.block == self.blocking.per_core
         return one_block and "b" not in self.problem.maps[LHS] and not self.feeds[LHS][0].rectangle
 
+    @property
+    def requests(self) -> int:
+        """About how many one chip makes: a read for each tile of each step, and the handshakes."""
+        blocking = self.blocking
+        tiles = blocking.k_step * sum(map(mul, map(len, self.feeds), blocking.block))
+        return math.prod(self._block_counts) * self.steps * (tiles + 2 * len(self.shares))
+
+    @property
+    def _block_counts(self) -> tuple[int, ...]:
+        batches = 1 if self.fuse_batch else self.problem.sizes["b"]
+        return batches, *map(ceil_div, self.blocking.per_core, self.blocking.block)
+
     def blocks(self) -> list[tuple[int, int, int]]:
         """The batch, row and column of each block of a share, in the order that they are done."""
-        batches = 1 if self.fuse_batch else self.problem.sizes["b"]
-        (rows, columns), (height, width) = self.blocking.per_core, self.blocking.block
-        return [
-            (batch, row * height, column * width)
-            for batch in range(batches)
-            for row in range(ceil_div(rows, height))
-            for column in range(ceil_div(columns, width))
-        ]
+        height, width = self.blocking.block
+        places = product(*map(range, self._block_counts))
+        return [(batch, row * height, column * width) for batch, row, column in places]

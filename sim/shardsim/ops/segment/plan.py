@@ -77,7 +77,13 @@ class SegmentPlan(Plan):
         }
         flops = len(self.rows) * self.data.type.columns
         return Facts(
-            self.cores, chosen, flops, self.buffer_bytes, imbalance=telling_imbalance(self.loads)
+            self.cores,
+            chosen,
+            flops,
+            self.buffer_bytes,
+            imbalance=telling_imbalance(self.loads),
+            requests=len(self.rows),
+            host_bytes=3 * (self.data.type.host_bytes + self.out.type.host_bytes),
         )
 
     def kernels(self, launch: "Launch") -> None:

@@ -14,7 +14,9 @@ from shardsim.ops.common import padding_row, table_ids, table_shape
 from shardsim.tensors.dtypes import Array, Ints
 
 Combiner = Literal["sum", "mean", "sqrtn"]
-Limit = Annotated[Count | None, BeforeValidator(lambda value: None if value == "auto" else value)]
+Limit = Annotated[
+    Count | None, BeforeValidator(lambda value: None if str(value).lower() == "auto" else value)
+]
 
 GROUPINGS = ("offsets", "row_splits", "bag_size")
 OPERAND_KEYS = ("table", "ids", "weights", "offsets", "row_splits")
@@ -98,6 +100,8 @@ class BagKeys(Settings):
         """Where each bag starts, and where the last ends."""
         count = int(np.prod(shape))
         if not (name := self.offsets or self.row_splits):
+            if not self.bag_size and (lines := site.row_splits(str(self.ids), batch)) is not None:
+                return lines
             size = self.bag_size or (shape[1] if len(shape) == 2 else None)
             if size is None:
                 fix = "add bag_size, offsets or row_splits, or give ids the shape [batch, bag]"

@@ -62,6 +62,11 @@ class Lookup:
     quantization: Quantization | None = None
     pools: bool = True  # whether rows are scaled and summed, or only copied
 
+    @property
+    def requests(self) -> int:
+        """About how many: each row is read, and sent on."""
+        return 2 * len(self.schedule.tokens)
+
     def compute(self, tensors: Tensors) -> dict[str, Values]:
         stack, schedule = self.stack, self.schedule
         outputs = {feature.name: zeros(feature.tensor.type) for feature in stack.features}
@@ -169,6 +174,10 @@ class LookupPlan(Plan):
             self.flops,
             imbalance=telling_imbalance(ids, rows),
             tables=tables,
+            requests=sum(lookup.requests for lookup in self.lookups),
+            host_bytes=sum(
+                2 * f.tensor.type.host_bytes for each in self.lookups for f in each.stack.features
+            ),
         )
 
     def kernels(self, launch: "Launch") -> None:

@@ -7,7 +7,8 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, PrivateAttr
 
 from shardsim.config.errors import InputError, Key, suggest, under
-from shardsim.ops.base import ROWS, Op, Operand, Plan, Site, Text
+from shardsim.config.model import Text
+from shardsim.ops.base import ROWS, Op, Operand, Plan, Site
 from shardsim.ops.common import scalar
 from shardsim.ops.sparse.bag import EmbeddingBag
 from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
@@ -26,7 +27,10 @@ class EmbeddingUpdate(Op):
     # One tensor, under the name "", or one for each feature.
     grad: Annotated[
         dict[Text, Operand],
-        BeforeValidator(lambda value: value if isinstance(value, dict) else {"": value}),
+        BeforeValidator(
+            lambda value: value if isinstance(value, dict) else {"": value},
+            json_schema_input_type=Text | dict[str, Text],
+        ),
         Field(description="the gradient of the lookup's output"),
     ]
     optimizer: Annotated[Optimizer, Field(description="{kind: sgd, learning_rate: 0.01}")]

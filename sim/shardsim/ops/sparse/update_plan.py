@@ -36,7 +36,16 @@ class UpdatePlan(Plan):
     @property
     def facts(self) -> Facts:
         imbalance = max(scatter.imbalance for scatter in self.scatters)
-        return Facts(self.forward.cores, self.chosen, self.forward.flops, imbalance=imbalance)
+        tables = 1 + len(self.optimizer.slots)
+        rows = [(len(each.lookup.schedule.tokens) * tables, each.stack) for each in self.scatters]
+        return Facts(
+            self.forward.cores,
+            self.chosen,
+            self.forward.flops,
+            imbalance=imbalance,
+            requests=sum(3 * count for count, _ in rows),
+            host_bytes=sum(count * stack.row_bytes for count, stack in rows),
+        )
 
     def kernels(self, launch: "Launch") -> None:
         from shardsim.ops.sparse.scatter_kernels import start_scatters

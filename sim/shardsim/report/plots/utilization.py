@@ -15,16 +15,16 @@ from shardsim.report.plots.style import (
     new_figure,
     time_edges,
 )
-from shardsim.report.summary import title
+from shardsim.report.summary import listed_ops, title
 from shardsim.report.units import duration, time_unit
-from shardsim.results.records import WORK, Report
+from shardsim.results.records import GIVEN, WORK, Report
 
 _MOST_OP_LABELS = 40
 
 
 def utilization(report: Report) -> Figure:
     timeline, (edges, time_label) = report.timeline, time_edges(report)
-    ops_height = 0.25 + 0.17 * min(len(report.ops), _MOST_OP_LABELS)
+    ops_height = 0.25 + 0.17 * min(len(listed_ops(report)), _MOST_OP_LABELS)
     figure = new_figure(6 + ops_height, f"{title(report)}: {duration(report.time_ns)}")
     ops, cores, noc, dram = figure.subplots(
         4, sharex=True, height_ratios=[ops_height, 1.6, 1.6, 1.6]
@@ -76,11 +76,21 @@ def utilization(report: Report) -> Figure:
 
 
 def _op_bars(axes: Axes, report: Report) -> None:
-    ops, unit_ns = report.ops.values(), time_unit(report.time_ns)[1]
+    listed, unit_ns = listed_ops(report), time_unit(report.time_ns)[1]
+    ops = listed.values()
     starts = [op.start_cycle * 1000 / report.hardware["clock_mhz"] / unit_ns for op in ops]
-    colours = [GREY if op.inserted else ENGINES[op.engine] for op in ops]
-    axes.barh(range(len(ops)), [op.time_ns / unit_ns for op in ops], 0.7, starts, color=colours)
-    label_rows(axes, list(report.ops), _MOST_OP_LABELS)
+    colours = [GREY if op.inserted or op.bottleneck == GIVEN else ENGINES[op.engine] for op in ops]
+    # The edge keeps a short op visible in a long run.
+    axes.barh(
+        range(len(ops)),
+        [op.time_ns / unit_ns for op in ops],
+        0.7,
+        starts,
+        color=colours,
+        edgecolor=colours,
+        linewidth=0.6,
+    )
+    label_rows(axes, list(listed), _MOST_OP_LABELS)
 
 
 def _band(

@@ -1,0 +1,31 @@
+"""Refuses work that this machine has no memory for, before any is allocated."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from shardsim.config.errors import CapacityError
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_ASSUMED_BYTES = 64 * 2**30  # where the system does not say
+
+
+def check_host_memory(what: str, needed_bytes: int, fix: str) -> None:
+    if needed_bytes > host_bytes():
+        raise CapacityError(
+            f"{what} would take about {needed_bytes / 2**30:,.1f} GiB of host memory, and this "
+            f"machine has {host_bytes() / 2**30:,.1f} GiB",
+            fix,
+        )
+
+
+@cache
+def host_bytes() -> int:
+    limits = []
+    with suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits, default=_ASSUMED_BYTES)

@@ -1,0 +1,94 @@
+"""YAML text to a tree of nodes that is safe to walk, or an error that names the cause."""
+
+import re
+
+import yaml
+
+from shardsim.config.errors import CapacityError, InputError
+
+MAX_DEPTH = 32
+MAX_NODES = 2_000_000  # counted after aliases are expanded
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_PLAIN_TAGS = re.compile(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
+_PASTED = {"\xa0": "a no-break space", "\u201c": "curly quotes", "\u2018": "curly quotes"}
+
+
+def compose(text: str, source: str) -> yaml.Node | None:
+    try:
+        _check_events(text, source)
+        root: yaml.Node | None = yaml.compose(text, Loader=_Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may notice first
+            check_size(MAX_DEPTH + 1, 0, f"{source}:{line + 1}")
+        raise InputError(
+            f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}",
+            _fix_for("".join(text.split("\n")[line : line + 1])),
+            place=f"{source}:{line + 1}",
+        ) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise InputError("not YAML text", "remove its control characters", place=source) from None
+    return root
+
+
+def _fix_for(line: str) -> str:
+    if "\t" in line:
+        return "indent with spaces: this line has a tab"
+    if line.startswith("---"):
+        return "keep one document in each file"
+    if re.search(r'"[^"]*\\', line):
+        return "put a path with backslashes in single quotes"
+    if re.search(r"[\s,\[]\*", line):
+        return "define each &anchor above its *alias, and quote other text that starts with *"
+    return "indent with spaces, close each bracket, and quote text that has ':' or ','"
+
+
+def _check_events(text: str, source: str) -> None:
+    """Measures the tree before it is built, so that nesting and aliases cannot exhaust the host."""
+    opened: list[tuple[str | None, int]] = []  # each one's anchor, and the nodes before it
+    sizes: dict[str | None, int] = {}
+    nodes, previous = 0, None
+    for event in yaml.parse(text, Loader=_Loader):
+        place = f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}"
+        if (tag := getattr(event, "tag", None)) and not _PLAIN_TAGS.fullmatch(tag):
+            raise InputError(f"the tag {tag} has no meaning here", "remove it", place=place)
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, nodes))
+            sizes[event.anchor] = MAX_NODES  # an alias within its own anchor never ends
+            nodes += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = nodes - before
+        elif isinstance(event, yaml.AliasEvent):
+            nodes += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            _check_scalar(event, previous, place)
+            nodes += 1
+        check_size(len(opened), nodes, place)
+        previous = event
+
+
+def check_size(depth: int, nodes: int, place: str) -> None:
+    if depth > MAX_DEPTH or nodes > MAX_NODES:
+        raise CapacityError(
+            f"the file nests deeper than {MAX_DEPTH} levels or has over {MAX_NODES:,} values",
+            "look for an alias that contains itself, and keep tensor data in .npy files",
+            place=place,
+        )
+
+
+def _check_scalar(event: yaml.ScalarEvent, previous: yaml.Event | None, place: str) -> None:
+    if event.style:
+        return
+    if pasted := _PASTED.get(event.value[:1]):
+        raise InputError(f"this line has {pasted}", "type plain spaces and quotes", place=place)
+    if (
+        isinstance(previous, yaml.ScalarEvent)
+        and re.fullmatch(r"\d{1,3},0\d\d", typed := f"{previous.value},{event.value}")
+        and previous.end_mark
+        and event.start_mark
+        and previous.end_mark.index + 1 == event.start_mark.index
+    ):
+        fix = f"write {typed.replace(',', '')}, or put a space after the comma"
+        raise InputError(f"{typed} is ambiguous: YAML reads it as two numbers", fix, place=place)

@@ -1,0 +1,88 @@
+"""The one place where CSV text becomes rows, as a tool wrote it or as a spreadsheet saved it."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from shardsim.config.errors import InputError
+from shardsim.config.numbers import evaluate
+
+_DELIMITERS = ",;\t"
+_MOST_TITLE_ROWS = 100
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: dict[str, str]  # by heading, in lower case
+    place: str
+    delimiter: str
+
+    def __getitem__(self, heading: str) -> str:
+        """Empty if there is no such column."""
+        return self.cells.get(heading, "")
+
+    def number(self, heading: str) -> float | None:
+        """None for an empty cell."""
+        if (text := self[heading]).lower() in ("", "-", "nan"):
+            return None
+        try:
+            return cell_number(text, self.delimiter)
+        except InputError as error:
+            raise InputError(error.problem, error.fix, (heading,), self.place) from None
+
+    def count(self, heading: str) -> int:
+        number = self.number(heading)
+        if not isinstance(number, int) or number < 1:
+            fix = "write a whole number from 1 up"
+            raise InputError(f"'{self[heading]}' is not a size", fix, (heading,), self.place)
+        return number
+
+
+def cell_number(text: str, delimiter: str) -> float:
+    """Where commas part the cells, a point is decimal. Elsewhere, either mark may be."""
+    grouped = _GROUPED.fullmatch(text)
+    if grouped and grouped[1] in ",." and not grouped[2] and delimiter != ",":
+        raise InputError(
+            f"'{text}' is ambiguous: its mark may be decimal, or may group thousands",
+            f"write {text.replace(grouped[1], '')}, or save the file with commas between cells",
+        )
+    if grouped and (grouped[1] != "." or grouped[2]):
+        text = text.replace(grouped[1], "")
+    return evaluate(text if delimiter == "," else text.replace(",", "."), {})
+
+
+def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+    """The rows below the first that passes for a header, less blank ones and repeats of it."""
+    csv.field_size_limit(2**30)
+    for delimiter in _DELIMITERS:
+        lines = _lines(text, delimiter)
+        for line, cells in islice(lines, _MOST_TITLE_ROWS):
+            if is_header(headings := _headings(cells)):
+                _check_distinct(headings, f"{source}:{line}")
+                return [
+                    Row(dict(zip(headings, row, strict=False)), f"{source}:{at}", delimiter)
+                    for at, row in lines
+                    if row != cells and not row[0].startswith("#")
+                ]
+    return None
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for cells in reader:
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield reader.line_num, stripped
+
+
+def _headings(cells: list[str]) -> list[str]:
+    return [" ".join(cell.lower().split()) for cell in cells]
+
+
+def _check_distinct(headings: list[str], place: str) -> None:
+    for position, heading in enumerate(headings):
+        if heading and heading in headings[:position]:
+            raise InputError("duplicate column", "remove one of the two", (heading,), place)

@@ -1,0 +1,49 @@
+"""Arrays, or ids as text. They say nothing of ops, so each gets the one that it most suggests."""
+
+from pathlib import Path
+
+from shardsim.importers.draft import Draft, Entry, Keys, Selection, Value
+from shardsim.tensors.dtypes import Array
+from shardsim.tensors.files import DataFile, open_data
+
+FORMAT = "file of tensor data"
+
+_GROUPINGS = ("offsets", "row_splits")
+
+
+def read(path: Path, selection: Selection) -> Draft:
+    file, draft = open_data(path), Draft(FORMAT, selection.hardware or "reference")
+    draft.notes.append("The file holds only data: these ops are a first guess, for you to edit.")
+    names = [name for name in file.arrays if name not in _GROUPINGS]
+    for name in names:
+        array, given = file.read(name), _value(file, name)
+        entry = Entry(
+            f"{array.ndim}-axis {array.dtype} array", str(path), Value(f"{given.name}_out")
+        )
+        entry.obstacle = "no op is guessed for it"
+        if array.dtype.kind in "iu" and array.ndim in (1, 2) and array.size and array.min() >= 0:
+            entry.op = _lookup(draft, file, given, array)
+        elif array.dtype.kind not in "iub" and array.ndim == 2:
+            draft.params["batch"] = 32
+            lhs = Value(f"{given.name}_in", {"shape": ["batch", array.shape[1]]})
+            lhs.keys["dtype"] = "bf16" if array.itemsize < 4 else "f32"
+            # A linear layer's weights are stored with a row for each output.
+            entry.op = {"op": "matmul", "lhs": lhs, "rhs": given, "indexing_maps": "mk,nk->mn"}
+        draft.entries.append(entry)
+    return draft
+
+
+def _value(file: DataFile, name: str) -> Value:
+    key = None if name == file.main else name
+    return Value(name or file.path.stem, {"file": str(file.path), "key": key})
+
+
+def _lookup(draft: Draft, file: DataFile, ids: Value, array: Array) -> Keys:
+    draft.params["width"] = 128
+    table = Value(f"{ids.name}_table", {"shape": [int(array.max()) + 1, "width"], "dtype": "bf16"})
+    op = {"op": "embedding_bag", "table": table, "ids": ids}
+    if array.ndim == 2 or (file.row_splits is not None and len(file.row_splits) != array.size + 1):
+        return op
+    if file.row_splits is None and (key := next((k for k in _GROUPINGS if k in file.arrays), None)):
+        return op | {key: _value(file, key)}
+    return {"op": "embedding", "input": ids, "weight": table}

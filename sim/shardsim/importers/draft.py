@@ -1,0 +1,65 @@
+"""What a file holds, op by op, whether or not it can be modelled."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from shardsim.results.importing import Tally
+
+Keys = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Selection:
+    hardware: str | None = None
+    device: int | None = None
+    signposts: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Value:
+    """A tensor. Unless a modelled op makes it, it becomes an input with these keys."""
+
+    name: str  # as wished for; a second of that name is numbered
+    keys: Keys = field(default_factory=dict)
+
+
+class NotModelledError(Exception):
+    """The file is sound, but says something that Shardsim has no model of."""
+
+
+@dataclass(eq=False)
+class Entry:
+    source: str  # what the file calls its kind
+    place: str
+    output: Value
+    op: Keys = field(default_factory=dict)  # with a `Value` for each operand
+    measured_ns: float | None = None
+    obstacle: str = ""  # why it has no `op`, if its kind could have had one
+
+    @contextmanager
+    def unless_not_modelled(self) -> Iterator[None]:
+        try:
+            yield
+        except NotModelledError as error:
+            self.leave_out(str(error))
+
+    def leave_out(self, obstacle: str) -> None:
+        self.op, self.obstacle = {}, obstacle
+
+    @property
+    def operands(self) -> list[Value]:
+        groups = (value if isinstance(value, list) else [value] for value in self.op.values())
+        return [each for group in groups for each in group if isinstance(each, Value)]
+
+
+@dataclass
+class Draft:
+    format: str
+    hardware: str | Keys
+    entries: list[Entry] = field(default_factory=list)
+    params: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # on what had to be assumed
+    resident_inputs: bool = False
+    tallies: list[Tally] | None = None  # where the file's own items are not its entries

@@ -1,0 +1,201 @@
+"""linalg's matmuls, and the constants and fills that feed them.
+
+What MLIR's verifier refuses is refused here too, by an `InputError`.
+"""
+
+import math
+import re
+from collections import defaultdict
+from contextlib import suppress
+
+from shardsim.config.errors import InputError
+from shardsim.importers.draft import Entry, Keys, Value
+from shardsim.importers.mlir.operations import Operation, arguments, operations
+from shardsim.importers.mlir.scope import Scope
+from shardsim.importers.mlir.syntax import Aliases, Nodes, after, inside, joined, split
+from shardsim.importers.mlir.types import OpenSize, Shaped, shaped
+from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, parse_maps, split_maps
+
+MATMULS: dict[str, Maps] = {
+    "linalg.matmul": PLAIN,
+    "linalg.matmul_transpose_a": ("km", "kn", "mn"),
+    "linalg.matmul_transpose_b": ("mk", "nk", "mn"),
+    "linalg.batch_matmul": BATCHED,
+    "linalg.batch_matmul_transpose_a": ("bkm", "bkn", "bmn"),
+    "linalg.batch_matmul_transpose_b": ("bmk", "bnk", "bmn"),
+}
+_ROLES = ("lhs", "rhs", "init")
+_FORM = "write ins(%a, %b : TYPE, TYPE) outs(%c : TYPE), and -> TYPE for tensors"
+_CASTS = {
+    **dict.fromkeys(("arith.extsi", "arith.sitofp", "arith.fptosi"), "cast_signed"),
+    **dict.fromkeys(("arith.extui", "arith.uitofp", "arith.fptoui"), "cast_unsigned"),
+    **dict.fromkeys(("arith.extf", "arith.truncf", "arith.trunci", "arith.convertf"), ""),
+}
+_BODIES = (["arith.mulf", "arith.addf"], ["arith.muli", "arith.addi"], ["arith.andi", "arith.ori"])
+
+
+def note_constant(op: Operation, scope: Scope) -> bool:
+    """Whether it is a constant or a fill whose value is known, and is now in `scope`."""
+    if op.name == "arith.constant" and op.results:
+        value = op.attributes.get("value", []) if op.is_generic else op.nodes
+        literal = next(iter(split(scope.aliases.resolve(value), ":")), [])
+        is_splat = bool(literal) and literal[0].text == "dense"
+        number = _number(inside(literal, "<") if is_splat else literal)
+        if number is not None and is_splat:
+            scope.result(op).keys = _filled(number)
+        elif number is not None:
+            scope.scalars[op.results[0]] = number
+        return number is not None
+    names = _operands(op)[0] if op.name == "linalg.fill" else []
+    if len(names) != 2 or names[0] not in scope.scalars:
+        return False
+    if op.results:
+        scope.result(op)
+    else:  # a memref is filled in place
+        scope.values.pop(names[1], None)
+    scope.use([*op.results, names[1]][0], _filled(scope.scalars[names[0]]))
+    return True
+
+
+def _number(nodes: Nodes) -> float | None:
+    with suppress(ValueError):
+        number = float(joined(nodes))
+        if math.isfinite(number):
+            return int(number) if number.is_integer() else number
+    return None
+
+
+def _filled(number: float) -> Keys:
+    return {"fill": {"kind": "constant", "value": number} if number else "zeros"}
+
+
+def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
+    names, types = _checked_operands(op, scope.aliases)
+    maps, cast = _maps(op, scope.aliases), _cast(op, scope.aliases)
+    keys = [
+        {
+            "shape": [OpenSize() if size is None else size for size in type.sizes],
+            "dtype": type.dtype,
+        }
+        for type in types
+    ]
+    lhs, rhs, init = map(scope.use, names, keys)
+    _match_sizes([lhs, rhs, init], maps)
+    in_place = types[2].kind == "memref"
+    if in_place and init in (lhs, rhs):
+        raise InputError("one buffer is both an input and init", "give init a buffer of its own")
+    entry.output.keys = {"shape": list(init.keys["shape"]), "dtype": init.keys["dtype"]}
+    if in_place:
+        scope.values[names[2]] = entry.output
+    # A compiler folds a fill of zeros into the matmul, which then reads no init.
+    is_folded = init.keys.get("fill") == "zeros" and set(maps[2]) <= set(maps[0] + maps[1])
+    entry.op = {
+        "op": "matmul",
+        "lhs": lhs,
+        "rhs": rhs,
+        **({"dtype": init.keys["dtype"]} if is_folded else {"init": init}),
+        "indexing_maps": None if maps == PLAIN else "{},{}->{}".format(*maps),
+        "cast": cast if cast == "cast_unsigned" else None,
+        "in_place": (in_place and not is_folded) or None,
+    }
+
+
+def _operands(op: Operation) -> tuple[list[str], list[Nodes]]:
+    if op.is_generic:
+        return op.operands, op.operand_types
+    groups = [inside(after(op.nodes, word)[:1], "(") for word in ("ins", "outs")]
+    names = [node.text for group in groups for node in group if node.text.startswith("%")]
+    return names, [type for group in groups for type in split(after(group, ":"))]
+
+
+def _checked_operands(op: Operation, aliases: Aliases) -> tuple[list[str], list[Shaped]]:
+    names, written = _operands(op)
+    if len(names) != len(_ROLES) or len(written) != len(_ROLES):
+        raise InputError("it needs two inputs and an init, each with a type", _FORM)
+    if op.is_generic and not op.attributes.keys() & {
+        "operandSegmentSizes",
+        "operand_segment_sizes",
+    }:
+        fix = "add operandSegmentSizes = array<i32: 2, 1>"
+        raise InputError("nothing tells its inputs from its output", fix)
+    types = []
+    for role, nodes in zip(_ROLES, written, strict=True):
+        type = shaped(nodes, aliases)
+        if type is None or re.match(r"[su]i\d|index", type.element):
+            fix = "use a ranked tensor or memref of floats or signless integers, as tensor<3x7xi8>"
+            raise InputError(f"{joined(nodes)} is no type for a matmul", fix, role)
+        types.append(type)
+    if len({type.kind for type in types}) > 1:
+        raise InputError("tensors and memrefs are mixed", "use one kind for all three")
+    results = [r and r.signature for r in (shaped(nodes, aliases) for nodes in op.result_types)]
+    if results != [types[2].signature] * (types[2].kind == "tensor"):
+        fix = f"end it with -> {joined(written[2])}" if types[2].kind == "tensor" else "remove it"
+        raise InputError("a tensor's result has init's type, and a memref has none", fix)
+    return names, types
+
+
+def _maps(op: Operation, aliases: Aliases) -> Maps:
+    words = [node.text for node in op.nodes]
+    written = op.attributes.get("indexing_maps")
+    if not op.is_generic:
+        if written is not None or "indexing_maps" in words[1:]:
+            fix = f"write {op.name} indexing_maps = [...] ins(...)"
+            raise InputError("the maps must follow the op's name, outside any braces", fix)
+        written = op.nodes[2:3] if words[:1] == ["indexing_maps"] else None
+    if written is None:
+        return MATMULS[op.name]
+    each = split(inside(aliases.resolve(written), "["))
+    maps = split_maps(parse_maps([joined(aliases.resolve(nodes)) for nodes in each]))
+    if len(maps[2]) != len(MATMULS[op.name][2]):
+        fix = "use 3 loops for linalg.matmul, and 4 for linalg.batch_matmul"
+        raise InputError("the maps have the wrong number of loops", fix, "indexing_maps")
+    return maps
+
+
+def _cast(op: Operation, aliases: Aliases) -> str:
+    """As the op's body casts, which is what runs."""
+    fix, stated = "write {cast = #linalg.type_fn<cast_unsigned>}, or cast_signed", None
+    if "cast" in op.attributes or any(node.text == "cast" for node in op.nodes):
+        text = joined(aliases.resolve(op.attributes.get("cast", [])))
+        if not (match := re.fullmatch(r"#linalg\.type_fn<(cast_(?:un)?signed)>", text)):
+            raise InputError("this is not a cast", fix, "cast")
+        stated = match[1]
+    if op.is_generic:
+        in_body = _body_casts(op, aliases)
+    else:  # a cast among the properties does not reach the body that the parser builds
+        in_body = {"cast_signed"} if "cast" in op.properties else set()
+    if len(casts := in_body | ({stated} if stated else set())) > 1:
+        raise InputError("the body's conversions contradict the cast", fix, "cast")
+    return next(iter(casts), "cast_signed")
+
+
+def _body_casts(op: Operation, aliases: Aliases) -> set[str]:
+    body = next(iter(op.regions), [])
+    steps = [step.name for step in operations(body, aliases) if step.name != "linalg.yield"]
+    is_product = [step for step in steps if step not in _CASTS] in _BODIES
+    if not is_product or len(arguments(inside(body, "("))) != len(_ROLES):
+        raise InputError("its body does not multiply and add", "use the custom form, with no body")
+    return {_CASTS[step] for step in steps if _CASTS.get(step)}
+
+
+def _match_sizes(operands: list[Value], maps: Maps) -> None:
+    by_loop = defaultdict(list)
+    for role, value, loops in zip(_ROLES, operands, maps, strict=True):
+        if len(value.keys["shape"]) != len(loops):
+            problem = (
+                f"it has {len(value.keys['shape'])} axes, and is indexed by ({', '.join(loops)})"
+            )
+            raise InputError(problem, f"give it {len(loops)}, or set indexing_maps", role)
+        for loop, size in zip(loops, value.keys["shape"], strict=True):
+            by_loop[loop].append(size)
+    for loop, sizes in by_loop.items():
+        open_sizes = [size for size in sizes if isinstance(size, OpenSize)]
+        fixed = (size.root.known if isinstance(size, OpenSize) else size for size in sizes)
+        known = {size for size in fixed if size is not None}
+        if len(known) > 1:
+            problem = f"its operands disagree on {loop.upper()}: {sorted(known)}"
+            raise InputError(problem, "make them equal, or set indexing_maps for a transpose")
+        for size in open_sizes:
+            open_sizes[0].join(size)
+            size.root.known = next(iter(known), None)
+            size.root.loop = size.root.loop or loop

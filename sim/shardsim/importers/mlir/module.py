@@ -1,0 +1,112 @@
+"""Walks a file's functions in order, and makes an entry of each op that takes time."""
+
+import re
+from dataclasses import replace
+
+from shardsim.config.errors import InputError
+from shardsim.importers import ttnn
+from shardsim.importers.draft import Draft, Entry, Selection, Value
+from shardsim.importers.mlir import linalg, ttnn_dialect
+from shardsim.importers.mlir.operations import Operation, operations
+from shardsim.importers.mlir.scope import Scope
+from shardsim.importers.mlir.syntax import Aliases, Nodes, joined, parse
+from shardsim.importers.mlir.types import OpenSize
+
+FORMAT = "MLIR file"
+OPEN_SIZE = 64  # for a `?` that nothing fixes
+
+_LOOKS_LIKE_MLIR = re.compile(r'\bfunc\.func\b|\blinalg\.\w+\s|"(linalg|ttnn)\.\w+"\s*\(')
+_CONTAINERS = re.compile(r"(\w+\.)?(\w+_)?module|func\.func|util\.func")
+_RENAMES = ("tensor.cast", "memref.cast")
+# Ops that only declare, allocate or free, and so take no time on the chip.
+_BOOKKEEPING = re.compile(
+    r"(\w+\.)?(return|yield)|tensor\.(empty|dim)|memref\.(alloca?|dealloc|dim)"
+    r"|ttnn\.(deallocate|empty|\w*(get|open|close)_device)|tt(core)?\.device"
+)
+
+
+def read(text: str, source: str, selection: Selection) -> Draft | None:
+    if not _LOOKS_LIKE_MLIR.search(text):
+        return None
+    walk = _Walk(source)
+    walk.block(parse(text, source), Scope(Aliases()))
+    is_ttnn = any(entry.source.startswith("ttnn.") for entry in walk.entries)
+    named = re.search(r"\barch\s*=\s*<(\w+)>", text)
+    usual = ttnn.chip(ttnn.architecture_in(named[1] if named else "") or "wormhole")
+    hardware = selection.hardware or (usual if is_ttnn else "reference")
+    draft = Draft(FORMAT, hardware, walk.entries, resident_inputs=not is_ttnn)
+    if is_ttnn and not named and not selection.hardware:
+        draft.notes.append(f"The file names no chip, so {usual} is assumed; see --hw.")
+    if walk.functions > 1:
+        draft.notes.append(f"The file's {walk.functions} functions each run once, in order.")
+    _name_open_sizes(draft)
+    _make_ids_inputs(draft)
+    return draft
+
+
+class _Walk:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.entries: list[Entry] = []
+        self.functions = 0  # that have a modelled op
+
+    def block(self, nodes: Nodes, scope: Scope, obstacle: str = "") -> None:
+        """With an `obstacle`, none of its ops is modelled."""
+        for op in operations(nodes, scope.aliases):
+            if _CONTAINERS.fullmatch(op.name):
+                self._container(op, scope, obstacle)
+            elif op.name in _RENAMES and op.results and op.operands:
+                scope.values[op.results[0]] = scope.use(op.operands[0], {})
+            elif not _BOOKKEEPING.fullmatch(op.name) and not linalg.note_constant(op, scope):
+                self._add(op, scope, obstacle)
+
+    def _container(self, op: Operation, scope: Scope, obstacle: str) -> None:
+        name = joined(op.attributes.get("sym_name") or [n for n in op.nodes if n.text[0] == "@"])
+        if "const_eval" in name:
+            obstacle = "it runs once, when the weights are loaded"
+        first = len(self.entries)
+        for region in op.regions:
+            self.block(region, Scope(scope.aliases), obstacle)
+        self.functions += op.name.endswith("func") and any(e.op for e in self.entries[first:])
+
+    def _add(self, op: Operation, scope: Scope, obstacle: str) -> None:
+        entry = Entry(op.name, f"{self.source}:{op.line}", scope.result(op))
+        self.entries.append(entry)
+        try:
+            with entry.unless_not_modelled():
+                if obstacle:
+                    entry.leave_out(obstacle)
+                elif op.name in linalg.MATMULS:
+                    linalg.matmul(op, scope, entry)
+                elif op.name in ttnn_dialect.OPS and op.is_generic:
+                    ttnn_dialect.convert(op, scope, entry)
+        except InputError as error:
+            raise InputError(error.problem, error.fix, (op.name, *error.key), entry.place) from None
+        if not op.name.startswith(("linalg.", "stablehlo.")):  # whose regions are of scalars
+            for region in op.regions:
+                self.block(region, Scope(scope.aliases), obstacle or f"it is inside {op.name}")
+
+
+def _name_open_sizes(draft: Draft) -> None:
+    names: dict[OpenSize, str] = {}
+    for value in (value for entry in draft.entries for value in (*entry.operands, entry.output)):
+        for axis, size in enumerate(shape := value.keys.get("shape", [])):
+            if isinstance(size, OpenSize):
+                loop = size.root.loop
+                name = f"{loop}{len(names) + 1}" if loop in draft.params else loop
+                shape[axis] = names.setdefault(size.root, name)
+                draft.params[shape[axis]] = size.root.known or OPEN_SIZE
+    if unknown := [name for size, name in names.items() if not size.known]:
+        draft.notes.append(
+            f"The file leaves {', '.join(unknown)} open. They are params, such as "
+            f"--set params.{unknown[0]}={OPEN_SIZE}."
+        )
+
+
+def _make_ids_inputs(draft: Draft) -> None:
+    """Time depends on ids, so those that an op makes are stood in for by an input."""
+    made = {entry.output for entry in draft.entries if entry.op}
+    for entry in draft.entries:
+        if entry.op.get("op", "").startswith("embedding") and entry.op["input"] in made:
+            ids: Value = entry.op["input"]
+            entry.op["input"] = replace(ids, name=f"{entry.output.name}_ids")

@@ -1,0 +1,122 @@
+"""Finds the ops in a block, in generic or custom form.
+
+Only its dialect knows where a custom op ends, so each is taken to end where the next begins.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from shardsim.importers.mlir.syntax import Aliases, Node, Nodes, after, fields, inside, split
+
+_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|return|call")
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    line: int
+    results: list[str]
+    is_generic: bool
+    nodes: Nodes  # all that follows its name, but for its location
+
+    @property
+    def operands(self) -> list[str]:
+        nodes = inside(self.nodes, "(") if self.is_generic else self.nodes
+        return [node.text for node in nodes if node.text.startswith("%")]
+
+    @property
+    def operand_types(self) -> list[Nodes]:
+        """Of a generic op."""
+        return split(inside(after(self.nodes, ":"), "("))
+
+    @property
+    def result_types(self) -> list[Nodes]:
+        types = after(self.nodes, "->") or after(self.nodes, "to")
+        return split(types[0].items if types and types[0].text == "(" else types)
+
+    @property
+    def properties(self) -> dict[str, Nodes]:
+        """Those in `<{...}>`."""
+        angles = (node.items for node in self.nodes if node.text == "<")
+        return fields(next((a[0].items for a in angles if a and a[0].text == "{"), []))
+
+    @property
+    def attributes(self) -> dict[str, Nodes]:
+        """With its properties."""
+        braces = (n.items for n in self.nodes if n.text == "{" and not _is_region(n))
+        return {k: v for items in braces for k, v in fields(items).items()} | self.properties
+
+    @property
+    def regions(self) -> list[Nodes]:
+        within = [item for node in self.nodes if node.text == "(" for item in node.items]
+        nodes = within if self.is_generic else self.nodes
+        return [node.items for node in nodes if node.text == "{" and _is_region(node)]
+
+
+def operations(block: Nodes, aliases: Aliases) -> Iterator[Operation]:
+    """Adds to `aliases` on the way, since a file of several tests may define one again."""
+    starts = [at for at in range(len(block)) if _starts_statement(block, at)]
+    for start, stop in pairwise([*starts, len(block)]):
+        nodes = block[start:stop]
+        if nodes[0].text[0] in "#!":
+            aliases[nodes[0].text] = nodes[2:]
+        elif nodes[0].text[0] != "^":
+            yield _operation(nodes)
+
+
+def arguments(nodes: Nodes) -> dict[str, Nodes]:
+    """The type of each, from `%name: type {attributes} loc(...), ...`."""
+    parts = (_without_location(part) for part in split(nodes))
+    return {p[0].text: [node for node in p[2:] if node.text != "{"] for p in parts if p}
+
+
+def _operation(nodes: Nodes) -> Operation:
+    results = []
+    if nodes[0].text.startswith("%"):
+        results = [part[0].text for part in split(split(nodes, "=")[0])]
+        nodes = after(nodes, "=")
+    name, rest = nodes[0], _without_location(nodes[1:])
+    return Operation(name.text.strip('"'), name.line, results, name.text[0] == '"', rest)
+
+
+def _without_location(nodes: Nodes) -> Nodes:
+    return nodes[:-2] if [node.text for node in nodes[-2:]] == ["loc", "("] else nodes
+
+
+def _starts_statement(block: Nodes, at: int) -> bool:
+    word, before = block[at].text, _word(block, at - 1)
+    if word[0] in "#!":
+        return _word(block, at + 1) == "=" and before != "="
+    if word[0] == "%":
+        return before != "," and _follows_results(block, at)
+    return word[0] == "^" or (before != "=" and _names_op(block, at))
+
+
+def _follows_results(block: Nodes, at: int) -> bool:
+    """Whether `%a, %b:2 = name` stands here."""
+    while _word(block, at).startswith("%"):
+        at += 3 if _word(block, at + 1) == ":" and _word(block, at + 2).isdecimal() else 1
+        if _word(block, at) != ",":
+            return _word(block, at) == "=" and _names_op(block, at + 1)
+        at += 1
+    return False
+
+
+def _names_op(block: Nodes, at: int) -> bool:
+    word = _word(block, at)
+    if word.startswith('"'):
+        return _word(block, at + 1) == "(" and _word(block, at - 1) != "@" and "." in word
+    return bool(_OP_NAME.fullmatch(word))
+
+
+def _is_region(braces: Node) -> bool:
+    """Rather than a dictionary of attributes."""
+    items = braces.items
+    is_entry = _word(items, 1) in ("=", ",") or (len(items) == 1 and items[0].text != "return")
+    return bool(items) and (items[0].text[0] in "%^#!" or not is_entry)
+
+
+def _word(block: Nodes, at: int) -> str:
+    return block[at].text if 0 <= at < len(block) else ""

@@ -1,0 +1,138 @@
+"""The ops of tt-mlir's TTNN dialect, whose types say where each tensor lies."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from shardsim.config.errors import InputError
+from shardsim.config.numbers import evaluate
+from shardsim.importers import ttnn
+from shardsim.importers.draft import Entry, Keys, NotModelledError, Value
+from shardsim.importers.mlir.operations import Operation
+from shardsim.importers.mlir.scope import Scope
+from shardsim.importers.mlir.syntax import Aliases, Nodes, fields, inside, joined, split
+from shardsim.importers.mlir.types import shaped
+from shardsim.tensors.dtypes import TILE
+
+_LAYOUT = re.compile(r"\b(interleaved|\w+_sharded)\b")
+
+
+class _Op:
+    def __init__(self, op: Operation, scope: Scope, out: Value) -> None:
+        self.kind, self.aliases = op.name.removeprefix("ttnn."), scope.aliases
+        self.attributes = {key: self.aliases.resolve(v) for key, v in op.attributes.items()}
+        if len(op.operands) != len(op.operand_types) or len(op.result_types) != 1:
+            raise InputError("its operands do not match its types", "end it with : (TYPES) -> TYPE")
+        self.operands = [
+            scope.use(name, _tensor(type, self.aliases))
+            for name, type in zip(op.operands, op.operand_types, strict=True)
+            if shaped(type, self.aliases)  # rather than a device
+        ]
+        self.out = out.keys = _tensor(op.result_types[0], self.aliases)
+
+    def inputs(self, count: int) -> list[Value]:
+        """Older files pass the output as one more operand."""
+        if len(self.operands) not in (count, count + 1):
+            raise InputError(f"it has {len(self.operands)} tensor operands", f"give it {count}")
+        return self.operands[:count]
+
+    def struct(self, name: str) -> dict[str, Any]:
+        """The fields of an attribute such as `#ttnn.config<size = 4, flag = true>`."""
+        written = fields(inside(self.attributes.get(name, []), "<"))
+        return {key: self._plain(self.aliases.resolve(value)) for key, value in written.items()}
+
+    def _plain(self, nodes: Nodes) -> Any:
+        text = joined(nodes)
+        if activation := re.search(r"op_type=(\w+)(?:,params=\[(.*)\])?", text):
+            params = [each.partition(":")[0] for each in (activation[2] or "").split(",") if each]
+            return ttnn.activation(activation[1], [evaluate(each, {}) for each in params])
+        if pair := re.fullmatch(r"[#\w.]*<(\d{1,9}),(\d{1,9})>", text):
+            return [int(pair[1]), int(pair[2])]
+        if re.fullmatch(r"\d{1,9}", text):
+            return int(text)
+        return {"true": True, "false": False}.get(text, text)
+
+
+def _matmul(op: _Op) -> Keys:
+    program: Keys = {}
+    if config := op.attributes.get("matmul_program_config"):
+        program = ttnn.program(config[0].text, op.struct("matmul_program_config"))
+    if activation := joined(op.attributes.get("activation", [])).strip('"'):
+        program["fused_activation"] = program.get("fused_activation") or ttnn.activation(
+            activation, []
+        )
+    transposes = [joined(op.attributes.get(f"transpose_{side}", [])) == "true" for side in "ab"]
+    operands = op.inputs(3 if op.kind == "linear" and len(op.operands) > 2 else 2)
+    compute = op.struct("compute_config")
+    # In a compute config that the caller builds, both flags are off unless it says otherwise.
+    unsaid = False if "compute_config" in op.attributes else None
+    return ttnn.matmul(operands, op.out, transposes, program) | {
+        "fidelity": compute.get("math_fidelity"),
+        "fp32_acc": compute.get("fp32_dest_acc_en", unsaid),
+        "packer_l1_acc": compute.get("packer_l1_acc", unsaid),
+    }
+
+
+def _embedding(op: _Op) -> Keys:
+    ids, weight = op.inputs(2)
+    return {"op": "embedding", "input": ids, "weight": weight} | _output(op)
+
+
+def _embedding_backward(op: _Op) -> Keys:
+    operands = dict(zip(("input", "weight", "in_grad"), op.inputs(3), strict=True))
+    return {"op": "embedding_backward"} | operands | _output(op)
+
+
+def _reshard(op: _Op) -> Keys:
+    (source,) = op.inputs(1)
+    if not (source.keys["memory"] and op.out["memory"]):
+        raise NotModelledError("it has a tensor on the host, or with no layout")
+    return {"op": "reshard", "input": source} | _output(op)
+
+
+def _elementwise(op: _Op) -> Keys:
+    inputs = op.inputs(2 if op.kind in ("add", "multiply") else 1)
+    return {"op": "elementwise", "fn": op.kind, "inputs": inputs} | _output(op)
+
+
+def _output(op: _Op) -> Keys:
+    return {"dtype": op.out["dtype"], "memory": op.out["memory"]}
+
+
+OPS: dict[str, Callable[[_Op], Keys]] = {
+    **dict.fromkeys(("ttnn.matmul", "ttnn.linear"), _matmul),
+    "ttnn.embedding": _embedding,
+    "ttnn.embedding_bw": _embedding_backward,
+    **{f"ttnn.{kind}": _reshard for kind in ("to_memory_config", "to_layout", "typecast")},
+    **{f"ttnn.{kind}": _elementwise for kind in ("add", "multiply", "relu", "gelu", "silu")},
+}
+
+
+def convert(op: Operation, scope: Scope, entry: Entry) -> None:
+    entry.op = OPS[op.name](_Op(op, scope, entry.output))
+
+
+def _tensor(written: Nodes, aliases: Aliases) -> Keys:
+    type = shaped(written, aliases)
+    sizes = [size for size in type.sizes if size is not None] if type else []
+    if type is None or len(sizes) != len(type.sizes):
+        raise NotModelledError("it has a tensor of no fixed shape")
+    if len(type.extra) == 1:
+        raise InputError(f"{type.extra[0]} is not defined", "define it at the top of the file")
+    parts = [aliases.resolve(part) for part in split(inside(type.extra, "<"))]
+    shard = next(filter(None, (shaped(part, aliases) for part in parts)), None)
+    keys: Keys = {"shape": ttnn.one_batch_axis(sizes)}
+    keys["dtype"] = (shard if shard and shard.is_tiled else type).dtype
+    buffer = shard and re.search(r"dram|l1", joined(shard.extra))
+    if not shard or not buffer:
+        return keys | {"memory": None}
+    text = " ".join(joined(aliases.resolve(split(part, "=")[-1])) for part in parts if part)
+    layout = next(iter(_LAYOUT.findall(text)), "interleaved")
+    shards: Keys = {}
+    if layout != "interleaved":
+        unit = TILE if shard.is_tiled else 1
+        shards["shard_shape"] = [(size or 1) * unit for size in shard.sizes]
+        corners = [(int(x), int(y)) for x, y in re.findall(r"\((\d{1,9}),(\d{1,9})\)", text)]
+        if corners and buffer[0] == "l1":
+            shards["grid"] = [max(axis) - min(axis) + 1 for axis in zip(*corners, strict=True)]
+    return keys | {"memory": ttnn.memory(buffer[0], layout, tiled=shard.is_tiled, **shards)}

@@ -1,0 +1,159 @@
+"""One row of a profile as an op. A row names no tensors, so each op gets inputs of its own."""
+
+import math
+import re
+from typing import Any
+
+from shardsim.config.errors import InputError
+from shardsim.config.model import choose
+from shardsim.config.numbers import ceil_div, evaluate
+from shardsim.config.tables import Row
+from shardsim.importers import ttnn
+from shardsim.importers.draft import Entry, Keys, NotModelledError, Value
+from shardsim.tensors.dtypes import SPELLINGS, TILE
+
+KERNEL_TIME = "device kernel duration [ns]"
+
+_MEMORY = re.compile(r"(?:dev_\d+_)?(dram|l1)(?:_small)?_(interleaved|\w+_sharded)")
+_ACTIVATION = re.compile(r"UnaryOpType::(\w+)(?:[;,]\s*params?=\{([^}]*)\})?")
+
+
+def entry(row: Row, number: int, previous: Row) -> Entry:
+    short = re.sub(r".*(::|\.)|(?i:_?(device)?_?operation)$|Op$", "", row["op code"])
+    kind = re.sub(r"\W+|(?<=[a-z0-9])(?=[A-Z][a-z])", "_", short).lower()
+    on_host = "cpu" in row["op type"] or "python" in row["op type"]
+    time_ns = row.number("host duration [ns]" if on_host else KERNEL_TIME)
+    if time_ns is not None and time_ns < 0:
+        raise InputError(f"a time of {time_ns} ns", "use 0 or more", KERNEL_TIME, row.place)
+    result = Entry(row["op code"], row.place, Value(f"{kind}_{number}"), measured_ns=time_ns)
+    with result.unless_not_modelled():
+        if kind in ("matmul", "linear") and not on_host:
+            result.op = _matmul(row, result.output.name, previous)
+        elif kind in ("embedding", "embeddings") and not on_host:
+            result.op = _embedding(row, result.output.name)
+        elif kind in ("embedding_backward", "embeddings_backward") and not on_host:
+            result.op = _embedding_backward(row, result.output.name)
+        elif "matmul" in kind:
+            result.obstacle = "no model of its program"
+    return result
+
+
+def _matmul(row: Row, name: str, previous: Row) -> Keys:
+    attributes = row["attributes"]
+    if re.search(r"tile_shape=\{(?!32\D+32\})", attributes):
+        raise NotModelledError("its tiles are not 32x32")
+    roles = ("lhs", "rhs", "bias")[: 3 if row["input_2_datatype"] else 2]
+    operands = [Value(f"{name}_{role}", _tensor(row, f"input_{n}")) for n, role in enumerate(roles)]
+    out, program = _tensor(row, "output_0"), _program(attributes)
+    for keys in (out, *(value.keys for value in operands)):
+        if keys["memory"]["pages"] == "tiles":  # which goes without saying
+            del keys["memory"]["pages"]
+    if "kind" not in program and len(out["shape"]) > 2:
+        program["fuse_batch"] = False  # TT-NN's own choice never folds batches
+    if "kind" not in program and (shard_shape := _shard_shape(row)):
+        out["memory"]["shard_shape"] = shard_shape
+    if program.get("kind") == "dram_sharded":
+        operands[0].keys["memory"]["shards"] = _holders(row, previous, program)
+    transposes = [_field(attributes, f"transpose_{side}") == 1 for side in "ab"]
+    flags = {"fp32_acc": "fp32_dest_acc_en", "packer_l1_acc": "packer_l1_acc"}
+    recorded = {key: _field(attributes, field) for key, field in flags.items()}
+    return (
+        ttnn.matmul(operands, out, transposes, program)
+        | {"fidelity": row["math fidelity"].lower() or None}
+        | {key: bool(value) for key, value in recorded.items() if value is not None}
+    )
+
+
+def _program(attributes: str) -> Keys:
+    program: Keys = {"grid": _pair(_attribute(attributes, "user_core_coord"))}
+    if config := _attribute(attributes, "program_config"):
+        fields: dict[str, Any] = {k: _field(config, k) for k in re.findall(r"(\w+)=", config)}
+        fields["compute_with_storage_grid_size"] = _pair(config.partition("grid_size=")[2])
+        program = ttnn.program(config.partition("(")[0], fields)
+    if fused := _ACTIVATION.search(config or _attribute(attributes, "user_fused_activation")):
+        params = [evaluate(each, {}) for each in re.findall(r"-?\d[\d.e+-]*", fused[2] or "")]
+        program["fused_activation"] = ttnn.activation(fused[1], params)
+    return program
+
+
+def _holders(row: Row, previous: Row, program: Keys) -> int | None:
+    """How many cores hold lhs: as the op before left it, or else as many as hold the output."""
+    lhs, out = _shape(row, "input_0"), _shape(row, "output_0")
+    shard_shape = _shard_shape(previous)
+    if shard_shape and previous is not row and _shape(previous, "output_0") == lhs:
+        return ceil_div(lhs[-1], shard_shape[1])
+    cores = ceil_div(ceil_div(out[-1], TILE), program.get("per_core_n") or 1)
+    return None if ceil_div(lhs[-1], TILE) % (cores * (program.get("in0_block_w") or 1)) else cores
+
+
+def _embedding(row: Row, name: str) -> Keys:
+    return {
+        "op": "embedding",
+        "input": _ids(row, name),
+        "weight": Value(f"{name}_table", _tensor(row, "input_1")),
+        "padding_idx": _field(row["attributes"], "pad_token"),
+        "memory": _tensor(row, "output_0")["memory"] | {"shard_shape": _shard_shape(row)},
+    }
+
+
+def _embedding_backward(row: Row, name: str) -> Keys:
+    out = _tensor(row, "output_0")
+    return {
+        "op": "embedding_backward",
+        "input": _ids(row, name),
+        "weight": Value(f"{name}_table", {"shape": out["shape"], "dtype": out["dtype"]}),
+        "in_grad": Value(f"{name}_grad", _tensor(row, "input_1")),
+        "memory": out["memory"],
+    }
+
+
+def _ids(row: Row, name: str) -> Value:
+    keys = _tensor(row, "input_0")
+    *outer, length = keys["shape"]
+    return Value(f"{name}_ids", keys | {"shape": [math.prod(outer), length]})
+
+
+def _tensor(row: Row, prefix: str) -> Keys:
+    memory = _MEMORY.fullmatch(row[f"{prefix}_memory"].lower())
+    shape, dtype = _shape(row, prefix), row[f"{prefix}_datatype"]
+    if not memory or not shape:
+        raise NotModelledError(f"its {prefix.upper()} has no recorded shape or place on the chip")
+    try:
+        dtype = choose(dtype, SPELLINGS)
+    except InputError:
+        raise NotModelledError(f"no model of the dtype {dtype}") from None
+    tiled = row[f"{prefix}_layout"].lower() != "row_major"
+    return {"shape": shape, "dtype": dtype, "memory": ttnn.memory(*memory.groups(), tiled=tiled)}
+
+
+def _shape(row: Row, prefix: str) -> list[int]:
+    """Newer profiles write each size as PADDED[LOGICAL]. Empty if any is missing."""
+    cells = (row[f"{prefix}_{axis}_pad[logical]"] or row[f"{prefix}_{axis}"] for axis in "wzyx")
+    sizes = [re.fullmatch(r"(?:\d+\[)?(\d{1,15})(?:\]|[.,]0+)?", cell) for cell in cells]
+    if not all(sizes):
+        return []
+    _, batch, *matrix = ttnn.one_batch_axis([int(size[1]) for size in sizes if size])
+    return [batch] * (batch != 1) + matrix
+
+
+def _shard_shape(row: Row) -> list[int] | None:
+    """Of its output."""
+    return _pair(row["attributes"].partition("ShardSpec")[2].partition("shape=")[2])
+
+
+def _attribute(attributes: str, name: str) -> str:
+    """Empty if it is unset."""
+    match = re.search(rf"'{name}':\s*'(?!std::nullopt')([^']*)'", attributes)
+    return match[1] if match else ""
+
+
+def _field(text: str, name: str) -> int | None:
+    """A whole number or a flag, written as `name=1` or as `'name': 'true'`."""
+    match = re.search(rf"\b{name}(?:=|':\s*')(\d{{1,15}}|true|false)\b", text, re.IGNORECASE)
+    return int(match[1].lower().replace("true", "1").replace("false", "0")) if match else None
+
+
+def _pair(text: str) -> list[int] | None:
+    """The two numbers that a text starts with, such as `(x=8;y=4)`, `8-4` or `{32; 128}`."""
+    match = re.match(r"[({\[]?(?:x=)?(\d{1,15})[;,-] ?(?:y=)?(\d{1,15})", text)
+    return [int(match[1]), int(match[2])] if match else None

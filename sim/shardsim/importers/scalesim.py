@@ -1,0 +1,40 @@
+"""SCALE-Sim's GEMM topology: a layer's name, M, N and K in each row, and perhaps its sparsity."""
+
+from shardsim.config.errors import InputError
+from shardsim.config.tables import Row, find_table
+from shardsim.importers.draft import Draft, Entry, Selection, Value
+
+FORMAT = "SCALE-Sim topology"
+
+
+def read(text: str, source: str, selection: Selection) -> Draft | None:
+    rows = find_table(text, source, lambda headings: {"m", "n", "k"} <= set(headings))
+    if rows is None:
+        if find_table(text, source, lambda headings: "ifmap height" in headings) is not None:
+            fix = "give a GEMM topology, with the columns Layer, M, N and K"
+            raise InputError("this topology is of convolutions", fix, place=source)
+        return None
+    draft = Draft(FORMAT, selection.hardware or "reference", list(map(_entry, rows)))
+    draft.notes.append("A topology gives no dtypes, so bf16 is assumed.")
+    if sparse := sum(_is_sparse(row) for row in rows):
+        draft.notes.append(f"N:M sparsity is not modelled, so {sparse} sparse layers run as dense.")
+    return draft
+
+
+def _entry(row: Row) -> Entry:
+    m, n, k = (row.count(loop) for loop in "mnk")
+    name = _others(row)[0] or "layer"
+    op = {
+        "op": "matmul",
+        "lhs": Value(f"{name}_lhs", {"shape": [m, k], "dtype": "bf16"}),
+        "rhs": Value(f"{name}_rhs", {"shape": [k, n], "dtype": "bf16"}),
+    }
+    return Entry("GEMM", row.place, Value(name), op)
+
+
+def _others(row: Row) -> list[str]:
+    return [cell for heading, cell in row.cells.items() if heading not in ("m", "n", "k")] or [""]
+
+
+def _is_sparse(row: Row) -> bool:
+    return any(len(set(cell.split(":"))) > 1 for cell in _others(row)[1:])

@@ -1,0 +1,166 @@
+import csv
+import io
+import re
+from itertools import pairwise
+
+import pytest
+
+import shardsim
+from support import FILES, imported, refusal
+
+PROFILE = (FILES / "profile.csv").read_text()
+ROWS = list(csv.reader(io.StringIO(PROFILE)))
+
+
+def saved(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def test_a_dram_sharded_matmul_keeps_its_settings(tmp_path):
+    workload, _ = imported(tmp_path, PROFILE)
+    assert workload["hardware"] == "wormhole_n150"
+    assert workload["tensors"]["matmul_7_lhs"] == {
+        "shape": [32, 1024],
+        "dtype": "bf16",
+        "memory": {"buffer": "l1", "layout": "width_sharded", "shards": 8},
+    }
+    assert workload["tensors"]["matmul_7_rhs"]["memory"] == {
+        "buffer": "dram",
+        "layout": "width_sharded",
+    }
+    op = shardsim.simulate(tmp_path / "w.yaml").ops["matmul_7"]
+    assert op.settings["program"] == {
+        "kind": "dram_sharded",
+        "in0_block_w": 1,
+        "per_core_m": 1,
+        "per_core_n": 6,
+        "num_workers_per_dram_bank": 1,
+        "fused_activation": {"kind": "gelu", "params": [1]},
+    }
+    assert (op.settings["fidelity"], op.settings["fp32_acc"], op.measured_ns) == (
+        "hifi2",
+        True,
+        25000,
+    )
+    assert op.dram_read_bytes == 32 * 48 * 1088
+
+
+def test_what_is_not_modelled_keeps_its_time_and_its_place(tmp_path):
+    workload, tallies = imported(tmp_path, PROFILE)
+    kinds = [op["op"] for op in workload["ops"].values()]
+    assert kinds == ["embedding", "opaque", "matmul", "opaque", "embedding_backward"]
+    assert workload["ops"]["embeddings_2"]["padding_idx"] == 7
+    unknown = tallies["MatmulDeviceOperation", "opaque"]
+    assert (unknown.count, unknown.share) == (1, 0.5)
+    assert "MatmulMultiCoreReuseProgramConfig" in unknown.obstacle
+    report = shardsim.simulate(tmp_path / "w.yaml").report
+    assert report.given_ns == 2000 + 50000
+    for before, after in pairwise(report.ops.values()):
+        assert after.start_cycle == before.start_cycle + before.cycles + 2070
+
+
+def test_an_op_that_the_chip_refuses_is_opaque_and_says_why(tmp_path):
+    _, tallies = imported(
+        tmp_path, PROFILE.replace("in0_block_w=1;per_core_M=1;per_core_N=6", "in0_block_w=5")
+    )
+    assert ("MatmulDeviceOperation", "matmul") not in tallies
+    assert shardsim.simulate(tmp_path / "w.yaml").report.given_ns == 2000 + 25000 + 50000
+
+
+def test_an_op_with_no_time_is_named_in_every_report(tmp_path):
+    imported(tmp_path, PROFILE.replace(",2000,", ",,"))
+    assert "1 InterleavedToSharded" in " ".join(shardsim.simulate(tmp_path / "w.yaml").report.notes)
+
+
+@pytest.mark.parametrize(
+    ("selection", "times"),
+    [
+        ({"device": 1}, [9001]),
+        ({"signposts": ("lookup start",)}, [9000]),
+        ({"signposts": ("MLP",)}, [2000, 25000, 50000, 14000]),
+        ({"signposts": ("lookup start", "mlp")}, [9000]),
+    ],
+)
+def test_flags_select_rows(tmp_path, selection, times):
+    ops = imported(tmp_path, PROFILE, **selection)[0]["ops"].values()
+    assert [op.get("measured_ns", op.get("time_ns")) for op in ops] == times
+
+
+@pytest.mark.parametrize(
+    ("selection", "words"),
+    [
+        ({"device": 2}, "use one of: 0, 1"),
+        ({"signposts": ("mpl",)}, "did you mean 'mlp'"),
+        ({"signposts": ("lookup end",)}, "no op lies between"),
+        ({"hardware": "blackhole"}, "did you mean"),
+    ],
+)
+def test_a_selection_of_nothing_is_refused(tmp_path, selection, words):
+    assert words in refusal(imported, tmp_path, PROFILE, **selection)
+    assert not (tmp_path / "w.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (saved(ROWS), "utf-8-sig"),
+        (saved(ROWS, delimiter="\t"), "utf-16"),
+        (saved(ROWS, delimiter=";").replace(";25000;", ";25000,0;"), "cp1252"),
+        (saved(ROWS, quoting=csv.QUOTE_ALL).replace('"25000"', '"25,000"'), "utf-8"),
+        ("sep=;\n" + saved(ROWS, delimiter=";"), "utf-8"),
+        ("Profile of café, run 3\n,,,\n" + PROFILE.replace("\n", "\n\n"), "utf-8"),
+        (
+            PROFILE.replace("OP CODE,OP TYPE", "Op Code, op type").replace("25000", "2.5E+04"),
+            "utf-8",
+        ),
+        (re.sub(r"_PAD\[LOGICAL\]|\d+\[(\d+)\]", r"\1", PROFILE), "utf-8"),  # the old columns
+        (PROFILE.replace("\n", "\r"), "utf-16-be"),
+    ],
+    ids=range(9),
+)
+def test_a_profile_means_the_same_however_it_was_saved(tmp_path, text, encoding):
+    assert imported(tmp_path, text, encoding) == imported(tmp_path, PROFILE)
+
+
+def test_an_ambiguous_number_is_named(tmp_path):
+    message = refusal(imported, tmp_path, saved(ROWS, delimiter=";").replace("25000", "25.000"))
+    assert "given:8: device kernel duration [ns]: '25.000' is ambiguous" in message
+
+
+def test_a_profile_leads_to_better_configs_in_two_commands(cli, tmp_path):
+    twice = PROFILE + PROFILE.partition("\n")[2]
+    (tmp_path / "my profile.csv").write_text(twice)
+    status, out, _ = cli("import", "my profile.csv", "--out", "w.yaml")
+    assert (status, "50.0%" in out) == (0, True)
+    status, out, _ = cli("tune", "w.yaml", "--out", "tuned")
+    assert (status, "'matmul_7' and 1 like it" in out) == (0, True)
+    before, after = (shardsim.simulate(f, timing_only=True) for f in ("w.yaml", "tuned/tuned.yaml"))
+    for name in ("matmul_7", "matmul_16"):  # its K step of one tile is slow
+        assert after.ops[name].time_ns < 0.8 * before.ops[name].time_ns
+        assert after.ops[name].measured_ns is None
+    out = cli("run", "w.yaml")[1]
+    assert re.search(r"matmul_7 +[\d.]+ us +25 us", out)
+    assert "Given, not simulated: 104 us" in out
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "cores"),
+    [
+        ("bh_8xp150_deepseek_v3_d_p", "blackhole_p150", 110),
+        ("bh_p100_dlv3", "blackhole_p150", 110),
+        ("ops_perf_results_2025_09_18_11_39_20", "blackhole_p150", 20),
+        ("wh_clip_encoder_2", "wormhole_n150", 64),
+    ],
+)
+def test_real_profiles_import_whole(tmp_path, reference_data, name, preset, cores):
+    file = reference_data / f"measured/profiler/{name}.csv"
+    with file.open() as lines:
+        rows = [row for row in csv.DictReader(lines) if row["DEVICE ID"] == "0"]
+    ops = imported(tmp_path, file)[0]["ops"].values()
+    for row, op in zip(rows, ops, strict=True):
+        assert op.get("measured_ns", op.get("time_ns")) == int(row["DEVICE KERNEL DURATION [ns]"])
+        assert (op["op"] != "opaque") == row["OP CODE"].startswith(("Matmul", "Embeddings"))
+    chip = shardsim.load_workload(tmp_path / "w.yaml").hardware
+    assert (chip.name.split()[0], chip.dense_cores.count) == (preset, cores)

@@ -25,8 +25,7 @@ accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/imported.py
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/packet_loop.py
-	$(BIN)/python benchmarks/sweep_scaling.py
+	$(BIN)/python benchmarks/bench.py $(FLAGS)
 
 reports: $(INSTALLED)
 	$(BIN)/shardsim run dlrm --out reports/dlrm

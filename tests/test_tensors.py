@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardsim.tensors import blockfloat
+from shardsim.tensors import rounding
 from shardsim.tensors.dtypes import convert, tile_bytes
 from shardsim.tensors.fills import Fill, Generated
 from shardsim.tensors.layout import Holders, lay_out
@@ -33,9 +33,9 @@ def test_block_floats_share_the_largest_exponent_of_16():
 
 def test_the_packer_rounds_ties_away_and_truncates_bfp4():
     values = np.array([1, 2.5 / 64, -2.5 / 64, 31 / 64], np.float32)
-    assert blockfloat.round_on_host(values, 7).tolist() == [1, 2 / 64, -2 / 64, 31 / 64]
-    assert blockfloat.round_in_packer(values, 7).tolist() == [1, 3 / 64, -3 / 64, 31 / 64]
-    assert blockfloat.round_in_packer(values, 3).tolist() == [1, 0, 0, 1 / 4]
+    assert rounding.round_on_host(values, 7).tolist() == [1, 2 / 64, -2 / 64, 31 / 64]
+    assert rounding.round_in_packer(values, 7).tolist() == [1, 3 / 64, -3 / 64, 31 / 64]
+    assert rounding.round_in_packer(values, 3).tolist() == [1, 0, 0, 1 / 4]
 
 
 def generated(shape, dtype="f32", seed="0", **fill):

@@ -65,7 +65,7 @@ def write_to_chip(chip, size_bytes, **interconnect):
     floor = launch.machine.floor
     core = floor.core_at(0, 0)
     pages = requests(chip * floor.memories_per_chip + core, 0, size_bytes)
-    launch.start(0, core, "writer", lambda kernel: kernel.write_and_wait(pages))
+    launch.start(0, core, "writer", lambda kernel: [kernel.write_and_wait(pages)])
     return finish(launch)
 
 

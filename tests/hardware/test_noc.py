@@ -1,11 +1,15 @@
 """Cycles and traffic on the NoC, each derived by hand."""
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import baseline
-import packet_loop
+from shardsim import load_hardware
+from shardsim.hardware.floorplan import FloorPlan
+from shardsim.tensors.tensor import requests
+from speed import packets
 from support import FLIT, HOP, PLAIN, PORT, run_scripts, script
 
 
@@ -192,14 +196,27 @@ def test_a_saturated_torus_with_tiny_buffers_does_not_deadlock():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_loop_agrees_with_the_plain_model_where_buffers_never_fill(seed):
-    floor = packet_loop.floor_plan(buffer_flits=2**20)
-    readers = packet_loop.random_readers(floor, reads=20, issue_cycles=100, seed=seed)
+    noc = {
+        "l1_latency_cycles": 0,
+        "link_efficiency": 1,
+        "read_efficiency": 1,
+        "buffer_flits": 2**20,
+    }
+    ideal = {"extends": "wormhole_n150", "noc": noc, "dense_cores": {"barrier_cycles": 0}}
+    floor, random = FloorPlan.of(load_hardware(ideal)), np.random.default_rng(seed)
+    cores = floor.dense_cores
+    readers = {core: random.choice(cores, 20) for core in cores}
 
     def both(some):
-        return packet_loop.prepare_loop(floor, some)(), baseline.run(baseline.Torus(), some)
+        plain = [
+            baseline.Reader(floor.node(core), [floor.node(c) for c in readers[core]], 512, 100)
+            for core in some
+        ]
+        reads = {core: requests(readers[core], 0, 512) for core in some}
+        return packets.prepare_loop(floor, reads, 100)(), baseline.run(baseline.Torus(), plain)
 
-    loop, plain = both(readers[seed : seed + 1])
+    loop, plain = both(cores[seed : seed + 1])
     assert loop == plain
     # Under load they order packets differently: round-robin by input, against first come.
-    loop, plain = both(readers)
+    loop, plain = both(cores)
     assert loop == pytest.approx(plain, rel=0.02)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, Protocol
 
 import loky
@@ -36,6 +37,10 @@ class _Processes:
         self._lock, self._closed = threading.Lock(), False
 
     def submit(self, workload: Workload, values: bool) -> Future[Row]:
+        # Importing them compiles them, here and once rather than in every worker.
+        import_module("shardsim.hardware.loop.run")
+        if values:
+            import_module("shardsim.tensors.rounding")
         return self._threads.submit(self._evaluate, workload, values)
 
     def close(self) -> None:

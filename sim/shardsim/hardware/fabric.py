@@ -5,34 +5,24 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import simpy
 from numpy.typing import NDArray
+from simpy import Event
 
-from shardsim.hardware.loop import run, state
-from shardsim.hardware.loop.compiling import bound
-from shardsim.hardware.loop.state import NEVER, NONE, table
+from shardsim.hardware.clock import Clock
+from shardsim.hardware.loop import state
+from shardsim.hardware.loop.primitives import Handle
+from shardsim.hardware.loop.run import advance, submit
+from shardsim.hardware.loop.state import FINISHED, ISSUED, LANDED, NEVER, NONE, table
+from shardsim.hardware.pools import grown
 from shardsim.hardware.topology import Topology
 from shardsim.hardware.trees import multicast_tree
 from shardsim.hardware.wiring import wire_up
 from shardsim.tensors.tensor import Requests
 
-
-class Clock(simpy.Environment):
-    """Time in whole picoseconds."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        # A process that yields this goes straight on, at no cost to the event queue.
-        self.already = self.event().succeed()
-        self.step()
-
-    @property
-    def now_ps(self) -> int:
-        return self._now  # type: ignore[return-value]
-
-    def skip_to(self, time_ps: int) -> None:
-        """Moves to a time no later than the next event."""
-        self._now = time_ps
+Listener = Callable[[int], object]
+# Who hears of a transfer: an event for when the last packet is on its way; a function to tell each
+# core that has all the data; and an event for when every answer is back, and its delay in ps.
+Listeners = tuple[Event | None, Listener | None, Event | None, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,20 +33,7 @@ class Sender:
     issuer: int
     chip: int
     core: int
-
-
-@dataclass(slots=True)
-class Transfer:
-    kind: int
-    requests: Requests
-    network: int
-    gap_ps: int
-    in_flight: int = NEVER
-    tree: int = NONE
-    linked: bool = False
-    issued: simpy.Event | None = None  # fires when the last packet is on its way
-    landed: Callable[[int], object] | None = None  # is told each core that has all the data
-    finished: simpy.Event | None = None  # fires when every answer is back
+    ports: tuple[int, int]  # by network
 
 
 class Fabric:
@@ -65,81 +42,74 @@ class Fabric:
         self.topology = topology
         self.state = wire_up(topology, ops)
         self.next_ps = NEVER  # no packet moves before this
-        self._transfers: dict[int, Transfer] = {}
+        self._listeners: dict[int, Listeners] = {}  # by the transfer's row
         self._issuers: dict[str, int] = {}
         self._trees: dict[object, int] = {}
         self._branches = 0
         self._networks = topology.noc.networks
-        self._memories_per_chip = topology.floor.memories_per_chip
-        self._ports = (self.state.memories.port.tolist(), self.state.memories.other_port.tolist())
+        memories = self.state.memories
+        self._ports = list(zip(memories.port.tolist(), memories.other_port.tolist(), strict=True))
         self._core_at_port = {
-            port: memory % self._memories_per_chip
-            for ports in self._ports
-            for memory, port in enumerate(ports)
+            port: memory % topology.floor.memories_per_chip
+            for memory, ports in enumerate(self._ports)
+            for port in ports
         }
-        self._add_events(len(self.state.links) + len(self.state.channels))
-        self._advance = bound(run.advance, self.state, 0)
-        self._submit = bound(run.submit, self.state, 0, np.empty((0, 3), np.int64), *[0] * 10)
+        self._grow("events", len(self.state.links) + len(self.state.channels))
 
-    def issuer(self, kernel_name: str) -> int:
-        if kernel_name not in self._issuers:
-            if len(self._issuers) == len(self.state.issuers):
-                self._add_events(self._grow("issuers", state.Issuer))
-            self._issuers[kernel_name] = len(self._issuers)
-        return self._issuers[kernel_name]
+    def sender(self, kernel_name: str, op: int, chip: int, core: int) -> Sender:
+        issuer = self._issuers.setdefault(kernel_name, len(self._issuers))
+        if issuer == len(self.state.issuers):
+            self._grow("issuers")
+        ports = self._ports[chip * self.topology.floor.memories_per_chip + core]
+        return Sender(op, issuer, chip, core, ports)
 
-    def submit(self, sender: Sender, transfer: Transfer) -> int:
-        """Starts a transfer of one or more requests, and returns its number of packets."""
-        network = transfer.network % self._networks
+    def submit(
+        self,
+        sender: Sender,
+        network: int,
+        kind: int,
+        pages: Requests,
+        gap_ps: int,
+        in_flight: int,
+        tree: int,
+        linked: bool,
+        listeners: Listeners,
+    ) -> tuple[int, int]:
+        """Starts a transfer. Returns its number of packets, and whether the first is for DRAM."""
+        issued, landed, finished, _ = listeners
         signals = (
-            state.ISSUED * (transfer.issued is not None)
-            + state.LANDED * (transfer.landed is not None)
-            + state.FINISHED * (transfer.finished is not None)
+            (ISSUED if issued else 0) | (LANDED if landed else 0) | (FINISHED if finished else 0)
         )
-        now_ps = self.clock.now_ps
+        pages, now_ps = pages if pages.ndim == 2 else pages.reshape(-1, 3), self.clock.now_ps
+        network %= self._networks
         while True:
-            row, packets = self._submit(
-                self.state,
-                now_ps,
-                np.ascontiguousarray(transfer.requests, np.int64),
-                transfer.kind,
-                sender.op,
-                sender.issuer,
-                self._port(sender.chip, sender.core, network),
-                network,
-                transfer.gap_ps,
-                transfer.in_flight,
-                transfer.tree,
-                transfer.linked,
-                signals,
-            )
+            row, packets, is_dram = submit(
+                self._handle.value, now_ps, pages, kind, sender.op, sender.issuer,
+                sender.ports[network], network, gap_ps, in_flight, tree, linked, signals,
+            )  # fmt: skip
             if row != NONE:
                 break
-            if self.state.loop[0].spare_transfers == 0:
-                self._grow_pool("transfer", state.Transfer)
-            else:
-                self._grow_pool("request", state.Request)
-        self._transfers[row] = transfer
-        self.next_ps = min(self.next_ps, now_ps + transfer.gap_ps)
-        return int(packets)
+            self._grow("requests" if self.state.loop[0].spare_transfers else "transfers")
+        self._listeners[row] = listeners
+        if now_ps + gap_ps < self.next_ps:
+            self.next_ps = now_ps + gap_ps
+        return packets, is_dram
 
     def advance(self, until_ps: int) -> None:
         """Moves packets up to `until_ps`, or to the first moment that a kernel must hear of."""
-        now_ps, next_ps, signal, row, port = self._advance(self.state, until_ps)
-        self.next_ps = int(next_ps)
+        now_ps, self.next_ps, signal, row, port = advance(self._handle.value, until_ps)
         if now_ps:
-            self.clock.skip_to(int(now_ps))
+            self.clock.now_ps = now_ps
         if signal == state.OUT_OF_PACKETS:
-            self._add_events(self._grow_pool("packet", state.Packet))
+            self._grow("packets")
         elif signal:
-            transfer = self._transfers[row]
-            if signal == state.LANDED:
-                assert transfer.landed
-                transfer.landed(self._core_at_port[port])
-            else:
-                event = transfer.issued if signal == state.ISSUED else transfer.finished
-                assert event
-                event.succeed()
+            issued, landed, finished, delay_ps = self._listeners[row]
+            if signal == LANDED and landed:
+                landed(self._core_at_port[port])
+            elif signal == FINISHED and finished:
+                self.clock.fire(finished, delay_ps)
+            elif issued:
+                self.clock.fire(issued)
 
     def take_users(self, op: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which links and channels an op has used. They then forget it."""
@@ -178,7 +148,7 @@ class Fabric:
             limbs += limb.children
         self._branches += len(limbs)
         while len(self.state.branches) < self._branches:
-            self._grow("branches", state.Branch)
+            self._grow("branches")
         listening = set(map(floor.node, listeners))
         noc, hops = topology.noc, max(limb.hops for limb in limbs)
         branches: Any = self.state.branches
@@ -197,31 +167,6 @@ class Fabric:
         )
         return root
 
-    def _port(self, chip: int, core: int, network: int) -> int:
-        port: int = self._ports[network][chip * self._memories_per_chip + core]
-        return port
-
-    def _grow(self, name: str, record: type, rows: int = 0) -> int:
-        """Adds rows to a table, by default doubling it, and returns how many."""
-        old = getattr(self.state, name)
-        rows = rows or max(len(old), 256)
-        grown = table(record, len(old) + rows)
-        grown[: len(old)] = old
-        self.state = self.state._replace(**{name: grown})
-        return rows
-
-    def _grow_pool(self, item: str, record: type, rows: int = 0) -> int:
-        """Grows a table of reusable rows, and puts the new ones on its free list."""
-        rows = self._grow(f"{item}s", record, rows)
-        pool, loop = getattr(self.state, f"{item}s"), self.state.loop
-        first = len(pool) - rows
-        free = getattr(loop, f"free_{item}")
-        pool.next[first:] = [*range(first + 1, len(pool)), free[0]]
-        free[0] = first
-        if item != "event":
-            getattr(loop, f"spare_{item}s")[0] += rows
-        return rows
-
-    def _add_events(self, rows: int) -> None:
-        """Each link, channel, issuer and packet (or its lane) has at most one event pending."""
-        self._grow_pool("event", state.Event, rows)
+    def _grow(self, name: str, rows: int = 0) -> None:
+        self.state = grown(self.state, name, rows)
+        self._handle = Handle(self.state)

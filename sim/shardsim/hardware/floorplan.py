@@ -6,6 +6,7 @@ A core goes by the number of its own memory.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from shardsim.config.errors import CapacityError, InputError, under
@@ -48,21 +49,21 @@ class FloorPlan:
             return cls(hardware, _derived(hardware), note)
         return cls(hardware, given)
 
-    @property
+    @cached_property
     def dense_cores(self) -> range:
         first = self.hardware.dram.channels
         return range(first, first + self.hardware.dense_cores.count)
 
-    @property
+    @cached_property
     def sparse_cores(self) -> range:
         first = self.dense_cores.stop
         return range(first, first + self.hardware.sparse_cores.count)
 
-    @property
+    @cached_property
     def memories_per_chip(self) -> int:
         return self.port_memory(self.hardware.dram.channels, 0)
 
-    @property
+    @cached_property
     def buffers(self) -> dict[Buffer, Holders]:
         dram, grid = self.hardware.dram, self.hardware.dense_cores.grid
         return {

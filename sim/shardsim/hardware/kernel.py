@@ -1,90 +1,85 @@
 """A kernel's handle on its core: the only way for it to spend time, wait or move data."""
 
 from collections.abc import Callable, Generator
-from typing import Literal, get_args
+from functools import cache
 
-import simpy
+from simpy import Event
 
-from shardsim.hardware.fabric import Fabric, Sender, Transfer
-from shardsim.hardware.loop.state import MULTICAST, NEVER, READ, WRITE
-from shardsim.results.records import WORK, Work
-from shardsim.tensors.tensor import MEMORY, Requests, requests
+from shardsim.hardware.fabric import Fabric, Listener, Listeners, Sender
+from shardsim.hardware.loop.state import MULTICAST, NEVER, NONE, READ, WRITE
+from shardsim.hardware.recorder import CODES, ENDED, Activity, Recorder, Wait
+from shardsim.results.records import Work
+from shardsim.tensors.tensor import Requests, requests
 
-Steps = Generator[simpy.Event, None, None]
-
-Wait = Literal["dram", "noc", "multicast", "buffer"]
-Activity = Work | Wait
-ACTIVITIES: tuple[Activity, ...] = (*WORK, *get_args(Wait))
-
-Listener = Callable[[int], object]
+Steps = Generator[Event, None, None]
 
 FLAG_BYTES = 4
 
 
 class Kernel:
-    """Each method that returns an event also notes what the kernel is doing until its next call."""
+    """Whatever a kernel yields must come from `work`, `wait` or a method that says it waits.
+
+    Those note what it is doing, from then until the next of them.
+    """
 
     def __init__(
-        self,
-        name: str,
-        fabric: Fabric,
-        sender: Sender,
-        record: Callable[[Activity, int, int], None],
-        *,
-        network: int,
-        issue_cycles: float,
+        self, name: str, fabric: Fabric, sender: Sender, recorder: Recorder, track: int
     ) -> None:
         floor = fabric.topology.floor
         hardware, is_sparse = floor.hardware, sender.core in floor.sparse_cores
         self.name = name
         self.chip = sender.chip
         self.core = sender.core
-        self.network = network
-        self.issue_cycles = issue_cycles
+        self.network = 0
+        self.issue_cycles: float = 0
         self.activity: Activity = "overhead"
         self.clock = fabric.clock
-        self._fabric = fabric
-        self._sender = sender
-        self._record = record
-        self._floor = floor
+        self._fabric, self._sender = fabric, sender
+        self._log, self._track = recorder.log.extend, track
         self._cycle_ps = hardware.sparse_cycle_ps if is_sparse else hardware.cycle_ps
         self._barrier_cycles = 0 if is_sparse else hardware.dense_cores.barrier_cycles
-        self._since_ps = self._issuing_until_ps = self.clock.now_ps
-        self._pending: list[tuple[simpy.Event, Wait]] = []
+        self._barrier_ps = round(self._barrier_cycles * self._cycle_ps)
+        self._issuing_until_ps = self.clock.now_ps
+        self._pending: list[tuple[Event, Wait]] = []
 
-    def work(self, cycles: float, activity: Work = "compute") -> simpy.Event:
+    def work(self, cycles: float, activity: Work = "compute") -> Event:
         """Fires after that many of the core's cycles, counted from when it has finished issuing."""
-        self.turn_to(activity)
-        delay_ps = max(self._issuing_until_ps - self._since_ps, 0) + round(cycles * self._cycle_ps)
-        return self.clock.timeout(delay_ps) if delay_ps else self.clock.already
+        clock, delay_ps = self.clock, round(cycles * self._cycle_ps)
+        if self._issuing_until_ps > clock.now_ps:
+            delay_ps += self._issuing_until_ps - clock.now_ps
+        return (
+            self.wait(clock.fire(Event(clock), delay_ps), activity) if delay_ps else clock.already
+        )
 
-    def wait(self, event: simpy.Event, reason: Wait) -> simpy.Event:
-        self.turn_to(reason)
+    def wait(self, event: Event, reason: Activity, overhead_ps: int = 0) -> Event:
+        """The last `overhead_ps` before the event are the kernel's own work."""
+        if event.callbacks is not None:  # or else it has fired already
+            self.activity, now_ps = reason, self.clock.now_ps
+            self._log((self._track, CODES[reason], now_ps, self._issuing_until_ps, overhead_ps))
         return event
 
-    def read(self, pages: Requests, in_flight: int | None = None) -> simpy.Event:
+    def end(self) -> None:
+        self._log((self._track, ENDED, self.clock.now_ps, 0, 0))
+
+    def read(self, pages: Requests, in_flight: int | None = None) -> Event:
         """Starts reads into this core. The event fires when all the data is here."""
         return self._start(READ, pages, in_flight)
 
     def write(
         self, pages: Requests, in_flight: int | None = None, landed: Listener | None = None
-    ) -> simpy.Event:
+    ) -> Event:
         """Starts writes. The event fires when all are acknowledged, some time after `landed`."""
         return self._start(WRITE, pages, in_flight, landed)
 
-    def read_and_wait(self, pages: Requests, in_flight: int | None = None) -> Steps:
-        """Returns once the data is here."""
-        return self._await(self.read(pages, in_flight), pages)
+    def read_and_wait(self, pages: Requests, in_flight: int | None = None) -> Event:
+        return self._await(READ, pages, in_flight)
 
-    def write_and_wait(self, pages: Requests, in_flight: int | None = None) -> Steps:
-        """Returns once every write is acknowledged."""
-        return self._await(self.write(pages, in_flight), pages)
+    def write_and_wait(self, pages: Requests, in_flight: int | None = None) -> Event:
+        return self._await(WRITE, pages, in_flight)
 
-    def signal(self, core: int, landed: Listener) -> None:
-        """Starts an atomic increment on another core."""
-        transfer = Transfer(WRITE, requests(core, 0, FLAG_BYTES), self.network, self._gap_ps())
-        transfer.landed = landed
-        self._submit(transfer)
+    def signal(self, core: int, landed: Listener, setup_cycles: float = 0) -> None:
+        """Starts an atomic increment on another core, which takes that much longer to issue."""
+        self._submit(WRITE, _flag(core), None, (None, landed, None, 0), setup_cycles)
 
     def multicast(
         self,
@@ -94,25 +89,26 @@ class Kernel:
         linked: bool,
         listeners: tuple[int, ...] = (),
         landed: Listener | None = None,
-    ) -> simpy.Event:
+    ) -> Event:
         """Starts multicasts to a rectangle. The event fires when the last is on its way.
 
         `landed` is called for each of `listeners` when all the data has reached it.
         """
         tree = self._fabric.tree(self._sender, self.network, receivers, listeners)
+        issued, finished = Event(self.clock), Event(self.clock)
         pages = requests(self.core, 0, sizes_bytes)
-        transfer = Transfer(MULTICAST, pages, self.network, self._gap_ps(), NEVER, tree, linked)
-        transfer.landed = landed
-        transfer.issued, transfer.finished = self.clock.event(), self.clock.event()
-        self._submit(transfer)
-        self._expect(transfer.finished, "multicast")
-        return transfer.issued
+        self._submit(MULTICAST, pages, None, (issued, landed, finished, 0), 0, tree, linked)
+        self._expect(finished, "multicast")
+        return issued
 
-    def issue(self, pages: Requests, *, write: bool, in_flight: int | None = None) -> simpy.Event:
-        """Starts reads or writes. The event fires when the last is on its way."""
-        issued = self.clock.event()
-        self._start(WRITE if write else READ, pages, in_flight, issued=issued)
-        return self.wait(issued, self._source_of(pages))
+    def issue(self, pages: Requests, *, write: bool, in_flight: int | None = None) -> Event:
+        """Starts reads or writes, and waits until the last is on its way."""
+        issued, finished = Event(self.clock), Event(self.clock)
+        reason = self._submit(
+            WRITE if write else READ, pages, in_flight, (issued, None, finished, 0)
+        )
+        self._expect(finished, reason)
+        return self.wait(issued, reason)
 
     def barrier(self) -> Steps:
         """Returns once every read, write and multicast that this kernel started has finished."""
@@ -120,57 +116,59 @@ class Kernel:
             yield self.wait(*self._pending.pop())
         yield self.work(self._barrier_cycles, "overhead")
 
-    def _source_of(self, pages: Requests) -> Wait:
-        """What a wait for these requests is a wait for."""
-        floor = self._floor
-        memory = pages[0, MEMORY] % floor.memories_per_chip
-        return "noc" if floor.dense_cores.start <= memory < floor.sparse_cores.stop else "dram"
-
-    def turn_to(self, activity: Activity) -> None:
-        """Records the time since the last call. Issuing comes first, as the kernel's own work."""
-        now_ps = self.clock.now_ps
-        if now_ps > self._since_ps:
-            issued_ps = min(max(self._issuing_until_ps, self._since_ps), now_ps)
-            if issued_ps > self._since_ps:
-                self._record("issue", self._since_ps, issued_ps)
-            if now_ps > issued_ps:
-                self._record(self.activity, issued_ps, now_ps)
-            self._since_ps = now_ps
-        self.activity = activity
-
-    def _await(self, finished: simpy.Event, pages: Requests) -> Steps:
-        if len(pages):
-            yield self.wait(finished, self._source_of(pages))
-            yield self.work(self._barrier_cycles, "overhead")
+    def _await(self, kind: int, pages: Requests, in_flight: int | None) -> Event:
+        if not pages.size:
+            return self.clock.already
+        noticed = Event(self.clock)
+        reason = self._submit(kind, pages, in_flight, (None, None, noticed, self._barrier_ps))
+        return self.wait(noticed, reason, self._barrier_ps)
 
     def _start(
+        self, kind: int, pages: Requests, in_flight: int | None, landed: Listener | None = None
+    ) -> Event:
+        if not pages.size:
+            return self.clock.already
+        finished = Event(self.clock)
+        self._expect(finished, self._submit(kind, pages, in_flight, (None, landed, finished, 0)))
+        return finished
+
+    def _expect(self, finished: Event, reason: Wait) -> None:
+        while self._pending and self._pending[-1][0].callbacks is None:
+            self._pending.pop()
+        self._pending.append((finished, reason))
+
+    def _submit(
         self,
         kind: int,
         pages: Requests,
         in_flight: int | None,
-        landed: Listener | None = None,
-        issued: simpy.Event | None = None,
-    ) -> simpy.Event:
-        pages = pages.reshape(-1, 3)
-        if not len(pages):
-            return self.clock.already
-        finished = self.clock.event()
-        transfer = Transfer(kind, pages, self.network, self._gap_ps(), in_flight or NEVER)
-        transfer.issued, transfer.landed, transfer.finished = issued, landed, finished
-        self._submit(transfer)
-        self._expect(finished, self._source_of(pages))
-        return finished
+        listeners: Listeners,
+        setup_cycles: float = 0,
+        tree: int = NONE,
+        linked: bool = False,
+    ) -> Wait:
+        """Returns what a wait for these requests is a wait for."""
+        gap_ps = round((self.issue_cycles + setup_cycles) * self._cycle_ps)
+        packets, is_dram = self._fabric.submit(
+            self._sender,
+            self.network,
+            kind,
+            pages,
+            gap_ps,
+            in_flight or NEVER,
+            tree,
+            linked,
+            listeners,
+        )
+        if self._issuing_until_ps < self.clock.now_ps:
+            self._issuing_until_ps = self.clock.now_ps
+        self._issuing_until_ps += packets * gap_ps
+        return "dram" if is_dram else "noc"
 
-    def _expect(self, finished: simpy.Event, reason: Wait) -> None:
-        while self._pending and self._pending[-1][0].processed:
-            self._pending.pop()
-        self._pending.append((finished, reason))
 
-    def _submit(self, transfer: Transfer) -> None:
-        self.turn_to(self.activity)
-        packets = self._fabric.submit(self._sender, transfer)
-        start_ps = max(self._issuing_until_ps, self.clock.now_ps)
-        self._issuing_until_ps = start_ps + packets * transfer.gap_ps
+Program = Callable[[Kernel], Steps]
 
-    def _gap_ps(self) -> int:
-        return round(self.issue_cycles * self._cycle_ps)
+
+@cache
+def _flag(core: int) -> Requests:
+    return requests(core, 0, FLAG_BYTES)

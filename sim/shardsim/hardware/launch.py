@@ -5,8 +5,8 @@ from typing import Any
 
 import simpy
 
-from shardsim.hardware.kernel import Kernel, Steps
-from shardsim.hardware.machine import Machine, Program
+from shardsim.hardware.kernel import Kernel, Program, Steps
+from shardsim.hardware.machine import Machine, Running
 from shardsim.hardware.sync import JobQueue, RingBuffer, Semaphore
 
 
@@ -49,23 +49,25 @@ class Launch:
         issue_cycles: float = 0,
         starts_up: bool = True,
     ) -> None:
-        """Runs `program` on a core, after the kernel's own start-up. See `Machine.start`."""
-        hardware, is_sparse = self.machine.hardware, core in self.machine.floor.sparse_cores
-        start_cycles = (hardware.sparse_cores if is_sparse else hardware.dense_cores).start_cycles
+        """Runs `program` on a core, after the kernel's own start-up.
 
-        def started(kernel: Kernel) -> Steps:
+        `share` is how much of the core's time it stands for; those of one core add up to 1.
+        """
+        machine, name = self.machine, f"{self.machine.core_name(chip, core)}.{role}"
+        hardware, is_sparse = machine.hardware, core in machine.floor.sparse_cores
+        start_cycles = (hardware.sparse_cores if is_sparse else hardware.dense_cores).start_cycles
+        track = machine.recorder.add_kernel(
+            chip * len(machine.cores) + machine.cores.index(core), share
+        )
+        sender = machine.fabric.sender(name, self.op, chip, core)
+        kernel = Kernel(name, machine.fabric, sender, machine.recorder, track)
+        kernel.network, kernel.issue_cycles = network, issue_cycles
+
+        def whole_life() -> Steps:
             yield kernel.work(start_cycles if starts_up else 0, "overhead")
             yield from program(kernel)
+            kernel.end()
 
-        self.processes.append(
-            self.machine.start(
-                self.op,
-                chip,
-                core,
-                role,
-                started,
-                share=share,
-                network=network,
-                issue_cycles=issue_cycles,
-            )
-        )
+        process = machine.clock.process(whole_life())
+        self.processes.append(process)
+        machine.kernels.append(Running(kernel, self.op, role, share, process))

@@ -1,21 +1,22 @@
 """All the chips of a run in one SimPy environment, and the loop that drives it."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import simpy
 
 from shardsim.config.errors import SimulationError
 from shardsim.hardware.cache import RowCache
-from shardsim.hardware.fabric import Clock, Fabric, Sender
+from shardsim.hardware.clock import Clock
+from shardsim.hardware.fabric import Fabric
 from shardsim.hardware.floorplan import FloorPlan
-from shardsim.hardware.kernel import Kernel, Steps
+from shardsim.hardware.kernel import Kernel
 from shardsim.hardware.loop.state import NEVER, NONE
 from shardsim.hardware.recorder import Recorder
 from shardsim.hardware.topology import Topology
-
-Program = Callable[[Kernel], Steps]
 
 _TURNS_PER_TICK = 4096
 _WAITERS_SHOWN = 12
@@ -33,14 +34,14 @@ class Running:
 
 
 class Machine:
-    def __init__(self, floor: FloorPlan, ops: int) -> None:
+    def __init__(self, floor: FloorPlan, ops: int, intervals_to_keep: int = 0) -> None:
         self.floor = floor
         self.hardware = floor.hardware
         self.clock = Clock()
         self.topology = Topology(floor)
         self.fabric = Fabric(self.clock, self.topology, ops)
         self.cores = range(floor.dense_cores.start, floor.sparse_cores.stop)
-        self.recorder = Recorder(self.hardware.chips * len(self.cores))
+        self.recorder = Recorder(self.hardware.chips * len(self.cores), intervals_to_keep)
         self.kernels: list[Running] = []
         sparse = self.hardware.sparse_cores
         self.caches = [
@@ -58,38 +59,6 @@ class Machine:
         chip, within = divmod(link, len(self.topology.wires))
         return self._on_chip(chip, self.topology.link_name(self.topology.wires[within]))
 
-    def start(
-        self,
-        op: int,
-        chip: int,
-        core: int,
-        role: str,
-        program: Program,
-        *,
-        share: float = 0,
-        network: int = 0,
-        issue_cycles: float = 0,
-    ) -> simpy.Process:
-        """Runs `program` on a core. The shares of one core's kernels add up to 1."""
-        name = f"{self.core_name(chip, core)}.{role}"
-        track = self.recorder.add_kernel(chip * len(self.cores) + self.cores.index(core), share)
-        kernel = Kernel(
-            name,
-            self.fabric,
-            Sender(op, self.fabric.issuer(name), chip, core),
-            partial(self.recorder.record, track),
-            network=network,
-            issue_cycles=issue_cycles,
-        )
-
-        def whole_life() -> Steps:
-            yield from program(kernel)
-            kernel.turn_to("overhead")
-
-        process = self.clock.process(whole_life())
-        self.kernels.append(Running(kernel, op, role, share, process))
-        return process
-
     def run(self, done: simpy.Event, tick: Callable[[], None] = lambda: None) -> int:
         """Runs until `done` fires and the last packet is home, and returns when `done` fired.
 
@@ -97,21 +66,10 @@ class Machine:
         cause always precedes effect. `tick` is called every so often.
         """
         clock, fabric, recorder = self.clock, self.fabric, self.recorder
-        turns = 0
-        while not done.processed:
-            kernels_ps = min(clock.peek(), NEVER)
-            sample_ps = recorder.next_sample_ps
-            if min(kernels_ps, fabric.next_ps) == NEVER:
-                raise SimulationError(self._deadlock())
-            if fabric.next_ps <= kernels_ps and fabric.next_ps < sample_ps:
-                fabric.advance(int(min(kernels_ps, sample_ps - 1)))
-            elif kernels_ps < sample_ps:
-                clock.step()
-            else:
-                recorder.sample(fabric.state)
-                tick()
-            turns += 1
-            if turns % _TURNS_PER_TICK == 0:
+        with _without_garbage_collection():
+            while not done.processed:
+                self._take_turns(done)
+                recorder.tidy()
                 tick()
         end_ps = clock.now_ps
         recorder.close(fabric.state)
@@ -119,6 +77,24 @@ class Machine:
             fabric.advance(NEVER - 1)
         self._check_invariants()
         return end_ps
+
+    def _take_turns(self, done: simpy.Event) -> None:
+        """Returns after a while, or once `done` has fired or a bin of the time series is full."""
+        queue, step, fabric = self.clock.queue, self.clock.step, self.fabric
+        last_ps = self.recorder.next_sample_ps - 1
+        for _ in range(_TURNS_PER_TICK):
+            kernels_ps: Any = queue[0][0] if queue else NEVER
+            if fabric.next_ps <= kernels_ps and fabric.next_ps <= last_ps:
+                fabric.advance(kernels_ps if kernels_ps < last_ps else last_ps)
+            elif kernels_ps <= last_ps:
+                step()
+                if done.callbacks is None:
+                    return
+            elif kernels_ps == fabric.next_ps == NEVER:
+                raise SimulationError(self._deadlock())
+            else:
+                self.recorder.sample(fabric.state)
+                return
 
     def _on_chip(self, chip: int, name: str) -> str:
         return f"chip[{chip}].{name}" if self.hardware.chips > 1 else name
@@ -144,3 +120,15 @@ class Machine:
         }
         if broken := [rule for rule, held in holds.items() if not held]:
             raise SimulationError(f"the run broke an invariant: {'; '.join(broken)}")
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Events form no cycles, so the collector would only walk the living ones again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

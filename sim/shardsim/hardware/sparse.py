@@ -11,11 +11,11 @@ import numpy as np
 import simpy
 
 from shardsim.config.numbers import ceil_div
-from shardsim.hardware.kernel import Kernel, Steps, Wait
+from shardsim.hardware.kernel import Kernel, Program, Steps
 from shardsim.hardware.launch import Launch
-from shardsim.hardware.machine import Program
+from shardsim.hardware.recorder import Wait
 from shardsim.hardware.sync import JobQueue
-from shardsim.tensors.tensor import Requests, requests
+from shardsim.tensors.tensor import Requests
 
 DRAM_NETWORK, EXCHANGE_NETWORK = 0, 1
 
@@ -106,7 +106,7 @@ class SparseCore:
             landed()
             return kernel.clock.already
         chips_ahead = (to.chip - self.chip) % self.floor.hardware.chips
-        pages = requests(chips_ahead * self.floor.memories_per_chip + to.core, 0, size_bytes)
+        pages = np.array([(chips_ahead * self.floor.memories_per_chip + to.core, 0, size_bytes)])
         kernel.network = EXCHANGE_NETWORK
         return kernel.write(pages, landed=lambda _: landed())
 

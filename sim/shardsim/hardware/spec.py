@@ -159,8 +159,8 @@ class Noc(Settings):
     topology: Annotated[NocTopology, one_of(NocTopology)] = "mesh"
     networks: Annotated[Count, Field(le=2)] = 2
     flit_bytes: Bytes = 128
-    header_flits: Index = 1
-    packet_bytes: Bytes = 4096
+    header_flits: Annotated[Index, Field(le=1024)] = 1
+    packet_bytes: Annotated[Bytes, Field(le=2**24)] = 4096
     buffer_flits: Count = 32
     hop_cycles: Count = 2
     port_cycles: Count = 2

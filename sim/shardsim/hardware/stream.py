@@ -38,7 +38,7 @@ class Stream:
         for chunk in self._chunks:
             yield kernel.wait(self._inputs.reserve(), "buffer")
             for pages in chunk.reads:
-                yield from kernel.read_and_wait(pages, chunk.in_flight)
+                yield kernel.read_and_wait(pages, chunk.in_flight)
             self._inputs.push()
 
     def _compute(self, kernel: Kernel) -> Steps:
@@ -53,6 +53,6 @@ class Stream:
     def _write(self, kernel: Kernel) -> Steps:
         for chunk in self._chunks:
             yield kernel.wait(self._outputs.front(), "buffer")
-            yield from kernel.write_and_wait(chunk.writes, chunk.in_flight)
+            yield kernel.write_and_wait(chunk.writes, chunk.in_flight)
             self._outputs.pop()
             self._launch.work_done += 1

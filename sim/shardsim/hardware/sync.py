@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 
 import simpy
 
-from shardsim.hardware.fabric import Clock
+from shardsim.hardware.clock import Clock
 
 Job = TypeVar("Job")
 
@@ -32,7 +32,7 @@ class Semaphore:
         while self._takers and self._count >= self._takers[0][0]:
             amount, event = self._takers.popleft()
             self._count -= amount
-            event.succeed()
+            self._clock.fire(event)
 
 
 class RingBuffer:

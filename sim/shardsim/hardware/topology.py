@@ -59,8 +59,8 @@ class Topology:
 
     def place(self, router: int) -> tuple[int, Node]:
         """A router's network and node."""
-        network, index = divmod(router, math.prod(self.size))
-        y, x = divmod(index, self.size[0])
+        row, x = divmod(router, self.size[0])
+        network, y = divmod(row, self.size[1])
         return network, (x, y)
 
     def place_of(self, wire: Wire) -> tuple[int, Node]:

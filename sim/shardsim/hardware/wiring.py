@@ -1,9 +1,11 @@
 """Fills the packet loop's tables for a given machine."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shardsim.config.numbers import ceil_div
 from shardsim.hardware.loop import state
@@ -13,6 +15,7 @@ from shardsim.hardware.topology import CHIP_DIRECTIONS, STEPS, Topology, Wire
 
 _RING_NAMES = (*STEPS, *CHIP_DIRECTIONS)
 _NO_RING = len(_RING_NAMES)
+_MOST_FLITS = 2**31 - 1  # in a lane, which is then as good as unbounded
 
 
 def wire_up(topology: Topology, ops: int) -> State:
@@ -22,16 +25,18 @@ def wire_up(topology: Topology, ops: int) -> State:
     lanes, links, ports = _Network(topology).tables()
     dram = _dram_timing(hardware.dram)
     first_refresh_ps = dram.refresh_interval_ps[0] if hardware.dram.refresh_ns else state.NEVER
+    loop = _settings(topology)
+    slots = int(loop.slot_mask[0]) + 1
     return State(
-        loop=_settings(topology),
+        loop=loop,
         events=table(state.Event, 0),
-        slots=table(state.Slot, state.SLOTS),
-        used_slots=np.zeros(state.SLOTS // state.SLOTS_PER_WORD, np.int64),
+        slots=table(state.Slot, slots),
+        used_slots=table(state.SlotGroup, slots // state.SLOTS_PER_WORD),
         packets=table(state.Packet, 0),
         lanes=lanes,
         links=links,
-        routes=topology.routes(),
-        chip_routes=topology.chip_routes(),
+        routes=_routes(topology.routes()),
+        chip_routes=_routes(topology.chip_routes()),
         ports=ports,
         memories=_memories(topology),
         branches=table(state.Branch, 0),
@@ -67,10 +72,13 @@ class _Network:
 
     def tables(self) -> tuple[Any, Any, Any]:
         chips, routers = self.hardware.chips, self.topology.hub
-        lanes, links = np.tile(self._lanes(), chips), np.tile(self._links(), chips)
-        lanes["chip"] = np.repeat(np.arange(chips), self.lane_count)
+        lanes, links = (
+            _repeated(state.Lane, self._lanes(), chips),
+            _repeated(state.Link, self._links(), chips),
+        )
+        lanes["chip"] = chip_of_lane = np.repeat(np.arange(chips), self.lane_count)
         for column in ("feeder", "exit"):
-            lanes[column] += np.where(lanes[column] == NONE, 0, lanes["chip"] * len(self.wires))
+            lanes[column] += np.where(lanes[column] == NONE, 0, chip_of_lane * len(self.wires))
         for column in ("first_input", "first_lane", "branch_lane"):
             links[column] += np.repeat(np.arange(chips) * self.lane_count, len(self.wires))
         for link, wire in enumerate(self.wires):
@@ -102,11 +110,13 @@ class _Network:
             on_chip = state.ROUTER_TO_PORT if wire.direction == "eject" else state.ROUTERS
             return state.CHIPS if wire.joins_chips else on_chip
 
+        cycle_ps = hardware.cycle_ps
+
         def latency_ps(wire: Wire) -> int:
             if wire.joins_chips:
                 return round(hardware.interconnect.latency_ns * 1000)
             at_port = wire.direction in ("inject", "eject")
-            return (noc.port_cycles if at_port else noc.hop_cycles) * hardware.cycle_ps
+            return (noc.port_cycles if at_port else noc.hop_cycles) * cycle_ps
 
         def first_input(wire: Wire) -> int:
             inputs = self.outboxes if wire.direction == "inject" else self.first_input
@@ -129,26 +139,36 @@ class _Network:
         lanes = table(
             state.Lane,
             self.lane_count,
-            capacity_flits=noc.buffer_flits,
+            capacity_flits=min(noc.buffer_flits, _MOST_FLITS),
             event_kind=state.LANE_READY,
         ).view(np.ndarray)
         feeder, router, bit, ring = (lanes[name] for name in ("feeder", "router", "input", "ring"))
-        for link, wire in enumerate(self.wires):
-            first = int(self.first_lane[link])
-            last = first + self._width(wire)
-            feeder[first:last], router[first:last] = link, min(wire.to_router, topology.hub)
-            if wire.direction == "eject":
-                lanes["event_kind"][first] = state.INBOX_READY
-                continue
-            bit[first:last] = np.arange(first, last) - self.first_input[wire.to_router]
-            if _ring(wire) != _NO_RING:
-                ring[first + state.PAST_DATELINE : last : 2] = _ring(wire)
-            if wire.direction != wire.heading:
-                lanes["exit"][first:last] = topology.link[wire.to_router, wire.heading]
-            if not wire.on_noc:
-                buffer_bytes = self.hardware.interconnect.buffer_bytes
-                lanes["capacity_flits"][first:last] = ceil_div(buffer_bytes, noc.flit_bytes)
+        wires, widths = self.wires, list(map(self._width, self.wires))
 
+        def spread(values: Iterable[int]) -> Any:
+            """From one for each link to one for each of its lanes."""
+            return np.repeat(list(values), widths)
+
+        offsets = np.concatenate([np.arange(width) for width in widths])
+        own, ejects = (
+            spread(self.first_lane) + offsets,
+            spread(w.direction == "eject" for w in wires),
+        )
+        feeder[own] = spread(range(len(wires)))
+        router[own] = spread(min(wire.to_router, topology.hub) for wire in wires)
+        bit[own[~ejects]] = (own - spread(self.first_input[w.to_router] for w in wires))[~ejects]
+        lanes["event_kind"][own[ejects & (offsets == 0)]] = state.INBOX_READY
+        rings = spread(map(_ring, wires))
+        past_dateline = (offsets & state.PAST_DATELINE > 0) & (rings != _NO_RING)
+        ring[own[past_dateline]] = rings[past_dateline]
+        chip_link_flits = ceil_div(self.hardware.interconnect.buffer_bytes, noc.flit_bytes)
+        for wire, first, width in zip(wires, self.first_lane.tolist(), widths, strict=True):
+            if not wire.on_noc:
+                lanes["capacity_flits"][first : first + width] = min(chip_link_flits, _MOST_FLITS)
+                if not wire.joins_chips:
+                    lanes["exit"][first : first + width] = topology.link[
+                        wire.to_router, wire.heading
+                    ]
         # A port sends one request at a time, and stops taking any once a packet of replies waits.
         injects = [topology.link[index, "inject"] for index in range(topology.hub)]
         for offset, capacity in enumerate((1, ceil_div(noc.packet_bytes, noc.flit_bytes))):
@@ -158,6 +178,16 @@ class _Network:
         lanes["exit"][self.branch_lanes] = np.arange(len(self.wires))
         bit[self.branch_lanes] = state.BRANCH_INPUT
         return lanes
+
+
+def _repeated(record: type, rows: Any, times: int) -> Any:
+    repeated = table(record, times * len(rows)).view(np.ndarray)
+    repeated.reshape(times, -1)[:] = rows
+    return repeated
+
+
+def _routes(links: NDArray[np.int32]) -> Any:
+    return table(state.Route, links.size, link=links.T.ravel())
 
 
 def _ring(wire: Wire) -> int:
@@ -187,11 +217,17 @@ def _memories(topology: Topology) -> Any:
 
 def _settings(topology: Topology) -> Any:
     hardware, noc = topology.floor.hardware, topology.noc
+    # More chips crowd more events into a moment, and their links put events further ahead.
+    slot_shift = max(7 - (hardware.chips - 1).bit_length(), 2)
+    horizon_ps = 2**19 if hardware.chips == 1 else 2**21
     return table(
         state.Loop,
         1,
+        slot_shift=slot_shift,
+        slot_mask=(horizon_ps >> slot_shift) - 1,
         links_per_chip=len(topology.wires),
         memories_per_chip=topology.floor.memories_per_chip,
+        chips=hardware.chips,
         hub=topology.hub,
         cycle_ps=hardware.cycle_ps,
         flit_bytes=noc.flit_bytes,

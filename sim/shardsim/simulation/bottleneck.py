@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shardsim.hardware.kernel import ACTIVITIES, Activity
 from shardsim.hardware.machine import Machine, Running
+from shardsim.hardware.recorder import ACTIVITIES, Activity
 from shardsim.results.records import Utilization
 from shardsim.simulation.timing import Span
 from shardsim.tensors.dtypes import Ints

@@ -2,17 +2,21 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from shardsim.config.numbers import ceil_div
-from shardsim.hardware.kernel import ACTIVITIES
 from shardsim.hardware.machine import Machine
+from shardsim.hardware.recorder import ACTIVITIES
 from shardsim.results.records import WORK, ChannelResult, CoreResult, LinkResult, Timeline
 from shardsim.simulation.memory_use import MemoryUse
 
 _WORKS = len(WORK)  # the first of `ACTIVITIES`
+_LINK_COUNTS = ("busy_ps", "payload_bytes", "flits", "packets", "acks")
+_CHANNEL_COUNTS = ("busy_ps", "bursts", "read_bytes", "write_bytes", "requests", "activates")
 
 
 @dataclass(frozen=True)
@@ -20,27 +24,39 @@ class Counters:
     machine: Machine
     end_ps: int
 
-    @property
+    @cached_property
     def cycles(self) -> int:
         return ceil_div(self.end_ps, self.machine.hardware.cycle_ps)
+
+    @cached_property
+    def _cycle_ps(self) -> int:
+        return self.machine.hardware.cycle_ps
 
     def nanoseconds(self, cycles: float) -> float:
         return cycles * 1000 / self.machine.hardware.clock_mhz
 
     def cores(self) -> dict[str, CoreResult]:
-        machine, cycle_ps = self.machine, self.machine.hardware.cycle_ps
-        shares: dict[tuple[int, int], Any] = defaultdict(lambda: np.zeros(len(ACTIVITIES)))
-        roles: dict[tuple[int, int], dict[str, Any]] = defaultdict(dict)
-        for running, totals in zip(machine.kernels, machine.recorder.kernel_totals, strict=True):
-            core = running.kernel.chip, running.kernel.core
+        machine, cycle_ps = self.machine, self._cycle_ps
+        subcores = machine.hardware.sparse_cores.subcores
+        # Sums of a core's kernels by their shares; and by role, as the mean over any subcores.
+        groups: dict[tuple[int, int, str], int] = {}
+        rows, weights = [], []
+        for running in machine.kernels:
             unit, _, role = running.role.rpartition(".")
-            among = machine.hardware.sparse_cores.subcores if unit else 1
-            shares[core] += running.share * totals / cycle_ps
-            roles[core][role] = roles[core].get(role, 0) + totals / cycle_ps / among
+            keys = ((running.kernel.chip, running.kernel.core, name) for name in ("", role))
+            rows.append([groups.setdefault(key, len(groups)) for key in keys])
+            weights.append([running.share, 1 / subcores if unit else 1])
+        sums = np.zeros((len(groups), len(ACTIVITIES)))
+        weighted = np.reshape(weights, (-1, 2, 1)) * machine.recorder.kernel_totals[:, None]
+        np.add.at(sums, np.array(rows, int).reshape(-1, 2), weighted / cycle_ps)
+        by_core: dict[tuple[int, int], dict[str, list[float]]] = defaultdict(dict)
+        for (chip, core, role), cycles in zip(groups, sums.tolist(), strict=True):
+            by_core[chip, core][role] = cycles
 
         def result(chip: int, core: int) -> CoreResult:
-            busy = min(round(shares[chip, core][:_WORKS].sum()), self.cycles)
-            stalled = min(round(shares[chip, core][_WORKS:].sum()), self.cycles - busy)
+            whole = (roles := by_core[chip, core]).pop("", [])
+            busy = min(round(sum(whole[:_WORKS])), self.cycles)
+            stalled = min(round(sum(whole[_WORKS:])), self.cycles - busy)
             return CoreResult(
                 kind="sparse" if core in machine.floor.sparse_cores else "dense",
                 chip=chip,
@@ -51,7 +67,7 @@ class Counters:
                 utilization=self._share(busy),
                 kernels={
                     role: {a: round(c) for a, c in zip(ACTIVITIES, cycles, strict=True) if round(c)}
-                    for role, cycles in roles[chip, core].items()
+                    for role, cycles in roles.items()
                 },
             )
 
@@ -59,15 +75,12 @@ class Counters:
 
     def channels(self) -> dict[str, ChannelResult]:
         machine, results = self.machine, {}
-        for index, channel in enumerate(_records(machine.fabric.state.channels)):
-            busy = round(channel["busy_ps"] / machine.hardware.cycle_ps)
-            moved_bytes, bursts = channel["read_bytes"] + channel["write_bytes"], channel["bursts"]
+        for index, channel in enumerate(_records(machine.fabric.state.channels, _CHANNEL_COUNTS)):
+            busy, bursts = round(channel.pop("busy_ps") / self._cycle_ps), channel.pop("bursts")
+            moved_bytes = channel["read_bytes"] + channel["write_bytes"]
             results[machine.channel_name(index)] = ChannelResult(
                 chip=index // machine.hardware.dram.channels,
-                **{
-                    key: channel[key]
-                    for key in ("read_bytes", "write_bytes", "requests", "activates")
-                },
+                **channel,
                 row_hit_rate=round(1 - channel["activates"] / bursts, 4) if bursts else None,
                 gb_per_s=round(moved_bytes * 1000 / max(self.end_ps, 1), 3),
                 busy_cycles=busy,
@@ -79,20 +92,20 @@ class Counters:
         machine, topology, results = self.machine, self.machine.topology, {}
         used = np.flatnonzero(machine.fabric.state.links.packets)
         for index, link in zip(
-            used.tolist(), _records(machine.fabric.state.links, used), strict=True
+            used.tolist(), _records(machine.fabric.state.links, _LINK_COUNTS, used), strict=True
         ):
             chip, within = divmod(index, len(topology.wires))
             wire = topology.wires[within]
             if wire.direction != wire.heading:  # its figures are those of the link that it feeds
                 continue
             network, node = topology.place_of(wire) if wire.on_noc else (None, None)
-            busy = round(link["busy_ps"] / machine.hardware.cycle_ps)
+            busy = round(link.pop("busy_ps") / self._cycle_ps)
             results[machine.link_name(index)] = LinkResult(
                 chip=chip,
                 network=network,
                 node=node,
                 direction=wire.direction,
-                **{key: link[key] for key in ("payload_bytes", "flits", "packets", "acks")},
+                **link,
                 busy_cycles=busy,
                 utilization=self._share(busy),
             )
@@ -106,13 +119,13 @@ class Counters:
         return Timeline(
             bin_ns=self.nanoseconds(recorder.bin_ps / machine.hardware.cycle_ps),
             cores={
-                machine.core_name(*core): {
-                    activity: _rounded(shares)
-                    for activity, shares in zip(ACTIVITIES, series, strict=True)
-                    if shares.max() > 1e-9
-                }
-                for core, series in zip(self._all_cores(), cores, strict=True)
-                if series.max() > 1e-9
+                machine.core_name(*core): dict(
+                    zip(compress(ACTIVITIES, seen), _rounded(series[seen]), strict=True)
+                )
+                for core, series, seen in zip(
+                    self._all_cores(), cores, cores.max(axis=2) > 1e-9, strict=True
+                )
+                if seen.any()
             },
             channels={
                 machine.channel_name(i): _rounded(series) for i, series in enumerate(channels)
@@ -131,10 +144,11 @@ class Counters:
         return round(min(cycles / max(self.cycles, 1), 1), 4)
 
 
-def _records(table: Any, rows: Any = slice(None)) -> list[dict[str, Any]]:
-    return [dict(zip(table.dtype.names, row, strict=True)) for row in table[rows].tolist()]
+def _records(table: Any, names: tuple[str, ...], rows: Any = slice(None)) -> list[dict[str, Any]]:
+    columns = (table[name][rows].tolist() for name in names)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
-def _rounded(series: Any) -> list[float]:
-    values: list[float] = (np.clip(series, 0, 1).round(3) + 0.0).tolist()
+def _rounded(series: Any) -> list[Any]:
+    values: list[Any] = (np.clip(series, 0, 1).round(3) + 0.0).tolist()
     return values

@@ -62,7 +62,7 @@ def execute(
     progress: Progress = lambda doing, done: None,
 ) -> Result:
     evaluation = Evaluation() if timing_only else evaluate(agenda, progress)
-    progress("Loading the packet loop (compiled on first use, in about 15 s)", None)
+    progress("Loading the packet loop", None)
     # These import Numba, which loading and checking a workload do without.
     from shardsim.simulation.reporting import build_report
     from shardsim.simulation.timing import Timing

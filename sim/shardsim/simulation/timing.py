@@ -55,8 +55,7 @@ class Span:
 
 class Timing:
     def __init__(self, agenda: Agenda, progress: Progress, intervals_to_keep: int = 0) -> None:
-        self.machine = Machine(agenda.floor, len(agenda.tasks))
-        self.machine.recorder.intervals_to_keep = intervals_to_keep
+        self.machine = Machine(agenda.floor, len(agenda.tasks), intervals_to_keep)
         self.spans: dict[int, Span] = {}
         self._agenda, self._progress = agenda, progress
         self._running: dict[str, Launch] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsim.hardware.kernel import ACTIVITIES
+from shardsim.hardware.recorder import ACTIVITIES
 from shardsim.results.records import WORK, Report
 from shardsim.simulation.timing import Timing
 

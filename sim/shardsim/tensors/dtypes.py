@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import one_of
-from shardsim.tensors import blockfloat
 
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
 
 TILE = 32
+BLOCK_VALUES = 16  # that share an exponent in a block float
 
 DTypeName = Literal[
     "f64", "f32", "f16", "bf16", "bfp8", "bfp4", "i8", "i16", "i32", "i64", "u8", "u32"
@@ -67,8 +67,16 @@ def is_block_float(dtype: DTypeName) -> bool:
 
 def tile_bytes(dtype: DTypeName) -> int:
     if is_block_float(dtype):
-        return TILE * TILE * (MAGNITUDE_BITS[dtype] + 1) // 8 + TILE * TILE // blockfloat.GROUP
+        return TILE * TILE * (MAGNITUDE_BITS[dtype] + 1) // 8 + TILE * TILE // BLOCK_VALUES
     return TILE * TILE * storage(dtype).itemsize
+
+
+def exact_below(dtype: DTypeName) -> int:
+    """It holds every whole number from 0 up to this one."""
+    if is_integer(dtype):
+        return int(np.iinfo(storage(dtype)).max) + 1
+    bits: int = ml_dtypes.finfo(storage(dtype)).nmant + 1  # type: ignore[no-untyped-call]
+    return 1 << MAGNITUDE_BITS.get(dtype, bits)
 
 
 def accumulator(dtype: DTypeName) -> np.dtype[Any]:
@@ -88,8 +96,11 @@ def dtype_of(numpy_dtype: np.dtype[Any]) -> DTypeName:
 def convert(values: Array, dtype: DTypeName) -> Array:
     """Rounds to `dtype` as a host would: floats to nearest even, and integers by wrapping."""
     if is_block_float(dtype):
-        values = blockfloat.round_on_host(convert(values, "f32"), MAGNITUDE_BITS[dtype])
-    elif is_integer(dtype) and values.dtype.kind not in "iub":
+        from shardsim.tensors.rounding import round_on_host  # it imports Numba
+
+        bits = round_on_host(convert(values, "f32"), MAGNITUDE_BITS[dtype]).view(np.uint32)
+        return np.asarray(bits >> 16, np.uint16).view(storage(dtype))  # far quicker than a cast
+    if is_integer(dtype) and values.dtype.kind not in "iub":
         values = np.trunc(values.astype(np.float64))
         check_range(values, dtype)
     with np.errstate(over="ignore", invalid="ignore"):

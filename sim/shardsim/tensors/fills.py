@@ -1,4 +1,4 @@
-"""Generated values. Each is a function of the seed and its own position, so a huge table costs
+"""Generated values. Each is a function of the seed and its own place, so a huge table costs
 only the rows that are read."""
 
 import hashlib
@@ -13,8 +13,16 @@ from shardsim.config.errors import InputError, under
 from shardsim.config.model import Settings, one_of
 from shardsim.config.numbers import Count, NonNegative, Number
 from shardsim.tensors import zipf
-from shardsim.tensors.dtypes import Array, Ints, check_range, convert, is_integer, storage
-from shardsim.tensors.values import TensorType, Values, chunks
+from shardsim.tensors.dtypes import (
+    Array,
+    Ints,
+    check_range,
+    convert,
+    exact_below,
+    is_integer,
+    storage,
+)
+from shardsim.tensors.values import TensorType, Values, chunks, zeros
 
 FillKind = Literal["uniform", "normal", "zipf", "constant", "zeros", "ones", "arange"]
 
@@ -25,6 +33,7 @@ _KEYS_BY_KIND: dict[FillKind, set[str]] = {
     "constant": {"value"},
 }
 _MAX_REPEAT_CHAIN = 4096
+_LARGEST_NARROW = 1e30  # well within float32
 
 
 class Fill(Settings):
@@ -52,8 +61,7 @@ class Fill(Settings):
     def completed(self, type: TensorType, id_limit: int | None) -> Self:
         """With its range filled in. Ids default to all that their first user accepts."""
         whole = is_integer(type.dtype) or id_limit is not None or self.kind == "zipf"
-        if id_limit and is_integer(type.dtype):
-            id_limit = min(id_limit, np.iinfo(storage(type.dtype)).max + 1)
+        id_limit = id_limit and min(id_limit, exact_below(type.dtype))
         high = self.high if self.high is not None else id_limit or (100 if whole else 1)
         low = self.low if self.low is not None else 0 if whole else -abs(high)
         if self.kind in ("uniform", "zipf"):
@@ -74,33 +82,74 @@ class Generated(Values):
         super().__init__(type)
         self.fill = fill
         self._whole = whole or is_integer(type.dtype)
+        self._is_floats = fill.kind == "normal" or (fill.kind == "uniform" and not self._whole)
         self._key = np.frombuffer(hashlib.sha256(seed.encode()).digest(), np.uint64)
 
     def rows(self, indices: Ints) -> Array:
-        columns = self.type.columns
-        matrix = np.empty((len(indices), columns), storage(self.type.dtype))
-        for chunk in chunks(len(indices), columns):
-            positions = indices[chunk, None] * columns + np.arange(columns)
-            values = self._at(positions)
-            matrix[chunk] = convert(
-                np.sort(values) if self.fill.sorted else values, self.type.dtype
-            )
+        matrix = np.empty((len(indices), self.type.columns), storage(self.type.dtype))
+        self._draw(indices, matrix)
         return matrix
+
+    def dense(self) -> Array:
+        array, type = zeros(self.type), self.type
+        self._draw(np.arange(type.rows), array.reshape(type.rows, type.columns))
+        return array
+
+    def _draw(self, indices: Ints, matrix: Array) -> None:
+        columns = self.type.columns
+        for chunk in chunks(len(indices), columns):
+            values = (
+                self._rows_of_floats(indices[chunk])
+                if self._is_floats
+                else self._at(indices[chunk, None] * columns + np.arange(columns))
+            )
+            values = np.sort(values) if self.fill.sorted else values
+            matrix[chunk] = convert(values, self.type.dtype)
+
+    def _rows_of_floats(self, rows: Ints) -> Array:
+        """Drawn in 32 bits, of which a processor does many at once: most values are weights."""
+        fill, unit = self.fill, self._narrow_unit(rows, 0)
+        assert fill.low is not None
+        assert fill.high is not None
+        offset, scale = fill.low, fill.high - fill.low
+        if fill.kind == "normal":  # Box-Muller
+            radius = np.sqrt(-2 * np.log(1 - unit))
+            offset, scale = fill.mean, fill.std
+            unit = radius * np.cos(self._narrow_unit(rows, 1) * np.float32(2 * np.pi))
+        if (
+            self.type.dtype == "f64"
+            or self._whole
+            or max(abs(offset), abs(scale)) > _LARGEST_NARROW
+        ):
+            unit = unit.astype(np.float64)
+        unit *= scale
+        unit += offset
+        return unit
+
+    def _narrow_unit(self, rows: Ints, stream: int) -> Array:
+        """Uniform from 0 up to 1: MurmurHash3's finalizer on each column, keyed by its row."""
+        keys = self._bits(rows[:, None], stream)
+        bits = keys.astype(np.uint32) + np.arange(self.type.columns, dtype=np.uint32) * np.uint32(
+            0x9E3779B9
+        )
+        bits ^= bits >> 16
+        bits *= np.uint32(0x85EBCA6B)
+        bits += (keys >> 32).astype(np.uint32)
+        bits ^= bits >> 13
+        bits *= np.uint32(0xC2B2AE35)
+        bits >>= 8
+        unit = bits.view(np.int32).astype(np.float32)
+        unit *= 2.0**-24
+        return unit
 
     def _at(self, positions: Ints) -> Array:
         fill = self.fill
         assert fill.low is not None
         assert fill.high is not None
         match fill.kind:
-            case "uniform" if self._whole:
+            case "uniform":
                 low, high = math.ceil(fill.low), math.ceil(fill.high)
                 return (self._bits(positions, 0) % np.uint64(high - low)).view(np.int64) + low
-            case "uniform":
-                return fill.low + (fill.high - fill.low) * self._unit(positions, 0)
-            case "normal":  # Box-Muller
-                radius = np.sqrt(-2 * np.log1p(-self._unit(positions, 0)))
-                angle = (2 * np.pi * self._unit(positions, 1)).astype(np.float32)
-                return np.asarray(fill.mean + fill.std * radius * np.cos(angle))
             case "zipf":
                 draws = self._unit(self._first_occurrence(positions), 0)
                 return zipf.ids(draws, fill.exponent, math.ceil(fill.high))

@@ -7,6 +7,7 @@ stored row by row.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,44 +46,53 @@ class Layout:
     alignment_bytes: int
     spare_holders: int = 0  # asked for, but left without a shard
 
-    @property
+    @cached_property
     def sharded(self) -> bool:
         return self.kind != "interleaved"
 
-    @property
+    @cached_property
     def in_l1_shards(self) -> bool:
         return self.sharded and self.buffer == "l1"
 
-    @property
+    @cached_property
     def padded_shape(self) -> tuple[int, int]:
         return padded_shape(self.type, self.tiled)
 
-    @property
+    @cached_property
     def page_shape(self) -> tuple[int, int]:
         if self.tiled:
             return TILE, TILE
         is_vector = self.shard_shape[0] == 1 and not self.sharded
         return 1, min(self.shard_shape[1], VECTOR_PAGE_VALUES) if is_vector else self.shard_shape[1]
 
-    @property
+    @cached_property
     def page_bytes(self) -> int:
         if self.tiled:
             return tile_bytes(self.type.dtype)
         return self.page_shape[1] * storage(self.type.dtype).itemsize
 
-    @property
+    @cached_property
     def stride_bytes(self) -> int:
         return round_up(self.page_bytes, self.alignment_bytes)
 
-    @property
+    @cached_property
     def shard_pages(self) -> tuple[int, int]:
         height, width = map(ceil_div, self.shard_shape, self.page_shape)
         return height, width
 
-    @property
+    @cached_property
+    def pages_across(self) -> int:
+        """That one row of values lies in."""
+        return ceil_div(self.padded_shape[1], self.page_shape[1])
+
+    @cached_property
     def bytes_per_holder(self) -> int:
         pages = math.prod(self.shard_pages)
         return (pages if self.sharded else ceil_div(pages, len(self.holders))) * self.stride_bytes
+
+    @cached_property
+    def _holder_array(self) -> Ints:
+        return np.array(self.holders)
 
     def locate(self, page_rows: Ints, page_columns: Ints) -> tuple[Ints, Ints]:
         """The holder of each page, and the page's offset in bytes. The arguments broadcast."""
@@ -93,7 +103,7 @@ class Layout:
             page = page_rows % height * width + page_columns % width
         else:
             page, shard = np.divmod(page_rows * width + page_columns, len(self.holders))
-        return np.asarray(self.holders)[shard], page * self.stride_bytes
+        return self._holder_array[shard], page * self.stride_bytes
 
     def holder_of(self, row: int, column: int) -> int:
         """Of the value there in the padded matrix."""

@@ -5,7 +5,7 @@ controller opens a request's row while earlier data is still on the bus, so an a
 as early as the request's arrival, its bank and the activate rate allow.
 """
 
-from shardsim.hardware.loop.compiling import step
+from shardsim.compiling import step
 from shardsim.hardware.loop.state import (
     CHANNEL_FREE,
     NEVER,

@@ -9,7 +9,8 @@ changes lane at a ring's dateline; packets leaving a chip keep apart from those 
 multicast has its whole tree to itself before it starts.
 """
 
-from shardsim.hardware.loop.compiling import lowest_bit, step
+from shardsim.compiling import step
+from shardsim.hardware.loop.primitives import copy_row, lowest_bit
 from shardsim.hardware.loop.state import (
     ACK,
     BRANCH_INPUT,
@@ -60,7 +61,7 @@ def enqueue(s: State, lane_id: int, packet_id: int) -> None:
     lane.flits += packet.flits
     if lane.first == NONE:
         lane.first = packet_id
-        schedule(s, max(packet.ready_ps, lane.drained_ps), lane.event_kind, lane_id)
+        _line_up(s, lane_id, lane, packet)
     else:
         s.packets[lane.last].next = packet_id
     lane.last = packet_id
@@ -76,8 +77,7 @@ def dequeue(s: State, lane_id: int, now_ps: int, drain_ps: int) -> None:
     lane.first = packet.next
     lane.drained_ps = now_ps + drain_ps
     if lane.first != NONE:
-        ready_ps = max(s.packets[lane.first].ready_ps, lane.drained_ps)
-        schedule(s, ready_ps, lane.event_kind, lane_id)
+        _line_up(s, lane_id, lane, s.packets[lane.first])
     if was_full and not is_full(lane):
         if lane.feeder != NONE:
             _wake_link(s, lane.feeder, now_ps)
@@ -85,28 +85,34 @@ def dequeue(s: State, lane_id: int, now_ps: int, drain_ps: int) -> None:
 
 
 @step
+def _line_up(s: State, lane_id: int, lane: Lane, packet: Packet) -> None:
+    """Routes the packet that has come to a lane's front, and schedules its try to leave."""
+    event = schedule(s, max(packet.ready_ps, lane.drained_ps), lane.event_kind, lane_id)
+    event.packet = lane.first
+    if packet.kind == MULTICAST:
+        event.link, lane.next_link, lane.next_lane = lane.exit, lane.exit, NONE
+        return
+    loop, lane_offset = s.loop[0], REPLY_LANE * (packet.kind >= DATA)
+    if packet.to_chip == lane.chip:
+        link_id = s.routes[packet.to_router * (loop.hub + 1) + lane.router].link
+    elif lane.router == loop.hub:
+        link_id = s.chip_routes[packet.to_chip * loop.chips + lane.chip].link
+    else:
+        link_id = s.routes[loop.hub * (loop.hub + 1) + lane.router].link
+        lane_offset += LEAVING_CHIP
+    lane.next_link = lane.exit if lane.exit != NONE else link_id + lane.chip * loop.links_per_chip
+    event.link = lane.next_link
+    link = s.links[lane.next_link]
+    lane_offset += PAST_DATELINE * (link.wraps | (link.ring == lane.ring))
+    lane.next_lane = link.first_lane + lane_offset
+
+
+@step
 def request_link(s: State, lane_id: int, now_ps: int) -> int:
-    """Routes a lane's first packet. Returns its link if that can be granted now, or `NONE`."""
+    """Returns the link that a lane's first packet needs, if it is idle; otherwise `NONE`."""
     lane = s.lanes[lane_id]
-    packet = s.packets[lane.first]
-    link_id, lane_offset = lane.exit, 0
-    if packet.kind != MULTICAST:
-        destination = s.ports[packet.destination]
-        loop = s.loop[0]
-        if destination.chip == lane.chip:
-            link_id = s.routes[lane.router, destination.router]
-        elif lane.router == loop.hub:
-            link_id = s.chip_routes[lane.chip, destination.chip]
-        else:
-            link_id = s.routes[lane.router, loop.hub]
-            lane_offset = LEAVING_CHIP
-        link_id = lane.exit if lane.exit != NONE else link_id + lane.chip * loop.links_per_chip
+    link_id = lane.next_link
     link = s.links[link_id]
-    if packet.kind >= DATA:
-        lane_offset += REPLY_LANE
-    if link.wraps or link.ring == lane.ring:
-        lane_offset += PAST_DATELINE
-    packet.lane_ahead = link.first_lane + lane_offset
     link.waiting |= 1 << lane.input
     if link.free_ps <= now_ps and not link.awake:
         return link_id
@@ -124,7 +130,7 @@ def arbitrate(s: State, link_id: int, now_ps: int) -> None:
         in_turn = candidates >> link.turn << link.turn
         bit = lowest_bit(in_turn if in_turn else candidates)
         lane_id = link.branch_lane if bit == BRANCH_INPUT else link.first_input + bit
-        if _has_room_ahead(s, s.packets[s.lanes[lane_id].first]):
+        if _has_room_ahead(s, s.lanes[lane_id]):
             link.waiting ^= 1 << bit
             link.turn = bit + 1
             _cross(s, link_id, lane_id, now_ps)
@@ -138,14 +144,14 @@ def _wake_link(s: State, link_id: int, now_ps: int) -> None:
     link = s.links[link_id]
     if link.waiting and not link.awake:
         link.awake = 1
-        schedule(s, max(now_ps, link.free_ps), LINK_FREE, link_id)
+        schedule(s, max(now_ps, link.free_ps), LINK_FREE, link_id).link = link_id
 
 
 @step
-def _has_room_ahead(s: State, packet: Packet) -> bool:
-    if packet.kind != MULTICAST:
-        return not is_full(s.lanes[packet.lane_ahead])
-    branch = s.branches[packet.branch]
+def _has_room_ahead(s: State, lane: Lane) -> bool:
+    if lane.next_lane != NONE:
+        return not is_full(s.lanes[lane.next_lane])
+    branch = s.branches[s.packets[lane.first].branch]
     for child in range(branch.first_child, branch.first_child + branch.children):
         if is_full(s.lanes[s.links[s.branches[child].link].branch_lane]):
             return False
@@ -155,7 +161,7 @@ def _has_room_ahead(s: State, packet: Packet) -> bool:
 @step
 def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
     link, lane = s.links[link_id], s.lanes[lane_id]
-    packet_id = lane.first
+    packet_id, next_lane = lane.first, lane.next_lane
     packet = s.packets[packet_id]
     busy_ps = _occupy(s, link, packet, now_ps)
     # A port's own queue empties no faster than its memory supplies the data.
@@ -173,7 +179,7 @@ def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
     elif packet.kind == MULTICAST:
         _fork(s, link_id, packet_id)
     else:
-        enqueue(s, packet.lane_ahead, packet_id)
+        enqueue(s, next_lane, packet_id)
 
 
 @step
@@ -202,7 +208,7 @@ def _fork(s: State, link_id: int, packet_id: int) -> None:
     branch = s.branches[s.packets[packet_id].branch]
     for child in range(branch.first_child, branch.first_child + branch.children):
         copy_id = new_packet(s)
-        s.packets[copy_id] = s.packets[packet_id]
+        copy_row(s.packets, copy_id, packet_id)
         s.packets[copy_id].branch = child
         lane_id = s.links[s.branches[child].link].branch_lane
         s.lanes[lane_id].feeder = link_id

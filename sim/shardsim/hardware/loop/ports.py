@@ -4,8 +4,8 @@ A read is a header alone, answered with data. A write or multicast carries data,
 answers with its own acknowledgement. A transfer is finished when every answer is back.
 """
 
+from shardsim.compiling import step
 from shardsim.hardware.loop import dram
-from shardsim.hardware.loop.compiling import step
 from shardsim.hardware.loop.noc import dequeue, enqueue, free_packet, is_full, new_packet
 from shardsim.hardware.loop.state import (
     ACK,
@@ -131,7 +131,7 @@ def complete(s: State, packet_id: int, now_ps: int) -> None:
             )
     else:
         _load(s, packet, ACK, 0)
-    packet.destination = transfer.port
+    _address(s, packet, transfer.port)
     packet.ready_ps = now_ps
     enqueue(s, s.ports[here].replies, packet_id)
 
@@ -148,7 +148,7 @@ def _cut_packet(s: State, transfer_id: int) -> int:
     packet.transfer = transfer_id
     packet.op = transfer.op
     packet.op_bit = 1 << transfer.op % OP_BITS
-    packet.destination = memory.other_port if transfer.network else memory.port
+    _address(s, packet, memory.other_port if transfer.network else memory.port)
     packet.channel = memory.channel
     packet.branch = transfer.tree
     packet.address = request.address
@@ -165,6 +165,13 @@ def _cut_packet(s: State, transfer_id: int) -> int:
         loop.free_request = request_id
         loop.spare_requests += 1
     return packet_id
+
+
+@step
+def _address(s: State, packet: Packet, port: int) -> None:
+    packet.destination = port
+    packet.to_chip = s.ports[port].chip
+    packet.to_router = s.ports[port].router
 
 
 @step

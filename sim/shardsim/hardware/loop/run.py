@@ -1,10 +1,12 @@
 """The loop's two entry points: submit a transfer, and advance time."""
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
+from shardsim.compiling import entry_point, step
 from shardsim.hardware.loop import dram, noc, ports, wheel
-from shardsim.hardware.loop.compiling import entry_point
+from shardsim.hardware.loop.primitives import opened, prefetch
 from shardsim.hardware.loop.state import (
     CHANNEL_FREE,
     INBOX_READY,
@@ -22,9 +24,9 @@ PACKETS_PER_EVENT = 8  # at least as many as one multicast fork can make
 EVENTS_PER_CALL = 2_000_000  # so that Ctrl-C and progress get a turn
 
 
-@entry_point
+@entry_point(int64, int64, int64[:, :], *[int64] * 10)
 def submit(
-    s: State,
+    handle: int,
     now_ps: int,
     requests: NDArray[np.int64],
     kind: int,
@@ -37,14 +39,16 @@ def submit(
     tree: int,
     linked: int,
     signals: int,
-) -> tuple[int, int]:
+) -> tuple[int, int, int]:
     """Queues a transfer behind its issuer's others.
 
-    Returns its row and its number of packets; the row is `NONE` if the tables must grow first.
+    Returns its row, its number of packets, and whether the first is for DRAM. The row is `NONE`
+    if the tables must grow first.
     """
+    s = opened(handle)
     loop = s.loop[0]
     if loop.spare_transfers == 0 or loop.spare_requests < len(requests):
-        return NONE, 0
+        return NONE, 0, False
     transfer_id = loop.free_transfer
     transfer = s.transfers[transfer_id]
     loop.free_transfer = transfer.next
@@ -58,7 +62,7 @@ def submit(
     for row in range(len(requests)):
         request = s.requests[loop.free_request]
         loop.free_request = request.next
-        request.memory = (first_memory + requests[row, 0]) % len(s.memories)
+        request.memory = (first_memory + requests[row, 0]) % (loop.chips * loop.memories_per_chip)
         request.address = requests[row, 1]
         request.size_bytes = requests[row, 2]
         packets -= -request.size_bytes // loop.packet_bytes
@@ -85,16 +89,28 @@ def submit(
     else:
         s.transfers[issuer.last].next = transfer_id
     issuer.last = transfer_id
-    return transfer_id, packets
+    is_dram = s.memories[s.requests[transfer.request].memory].channel != NONE
+    return int(transfer_id), int(packets), is_dram
 
 
-@entry_point
-def advance(s: State, until_ps: int) -> tuple[int, int, int, int, int]:
+@step
+def _fetch_ahead(s: State) -> None:
+    """Most of the loop's time would otherwise go to waiting for memory."""
+    event = s.events[max(wheel.likely_next(s), 0)]
+    prefetch(s.events[event.next])
+    prefetch(s.lanes[event.subject])
+    prefetch(s.links[event.link])
+    prefetch(s.packets[event.packet])
+
+
+@entry_point(int64, int64)
+def advance(handle: int, until_ps: int) -> tuple[int, int, int, int, int]:
     """Handles events up to and including `until_ps`, or until one has something to tell.
 
     Returns the time reached, when the next event is due, and the signal (or 0) with its transfer
     and port.
     """
+    s = opened(handle)
     loop = s.loop[0]
     loop.signal = 0
     now_ps = 0
@@ -104,10 +120,11 @@ def advance(s: State, until_ps: int) -> tuple[int, int, int, int, int]:
         if loop.spare_packets < PACKETS_PER_EVENT and not loop.signal:
             loop.signal = OUT_OF_PACKETS
         if loop.signal or next_ps > until_ps or handled == EVENTS_PER_CALL:
-            return now_ps, next_ps, loop.signal, loop.signal_transfer, loop.signal_port
+            return int(now_ps), int(next_ps), loop.signal, loop.signal_transfer, loop.signal_port
         now_ps = next_ps
         handled += 1
         kind, subject = wheel.pop(s)
+        _fetch_ahead(s)
         if kind <= LINK_FREE:
             link_id = noc.request_link(s, subject, now_ps) if kind == LANE_READY else subject
             if link_id != NONE:

@@ -6,10 +6,18 @@ that record changes.
 """
 
 from functools import cache
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, TypeVar
 
+import numba
 import numpy as np
-from numpy.typing import NDArray
+
+from shardsim.config.numbers import round_up
+
+# Narrow columns keep the tables that every hop touches in the processor's cache.
+Small = Annotated[int, np.int32]
+Short = Annotated[int, np.uint16]
+Tiny = Annotated[int, np.int8]
+CACHE_LINE_BYTES = 64
 
 NONE = -1
 NEVER = 2**62
@@ -32,8 +40,6 @@ ROUTERS, ROUTER_TO_PORT, CHIPS = range(3)
 OP_BITS = 62  # ops this far apart share a bit of `users`
 BRANCH_INPUT = 62  # the bit of `Link.waiting` that stands for its multicast lane
 
-SLOT_SHIFT = 7  # a slot of the timing wheel spans 2**7 ps
-SLOTS = 2**14
 SLOTS_PER_WORD = 32
 
 
@@ -42,6 +48,8 @@ class Loop:
 
     cursor: int  # the wheel slot, counted from time 0, before which no event is due
     scheduled: int
+    slot_shift: int  # a slot of the wheel spans 2**this ps
+    slot_mask: int  # one less than the number of slots
     free_event: int
     free_packet: int
     free_request: int
@@ -54,6 +62,7 @@ class Loop:
     signal_port: int
     links_per_chip: int
     memories_per_chip: int
+    chips: int
     hub: int  # the router that joins a chip to its neighbours
     cycle_ps: int
     flit_bytes: int
@@ -70,34 +79,48 @@ class Loop:
 
 class Event:
     time_ps: int
-    kind: int
-    subject: int
-    next: int
-    previous: int
+    kind: Small
+    subject: Small
+    next: Small
+    previous: Small
+    # What a lane's event will touch, so that it can be fetched ahead of time.
+    link: Small
+    packet: Small
 
 
 class Slot:
-    first: int
-    last: int
+    first: Small
+    last: Small
+
+
+class SlotGroup:
+    bits: int  # one for each of `SLOTS_PER_WORD` slots, set if it holds an event
+
+
+class Route:
+    link: Short
 
 
 class Packet:
-    next: int
-    kind: int
-    flits: int
-    payload_bytes: int
+    """Its first cache line has all that a hop needs."""
+
     ready_ps: int  # when its head reaches the front end of its lane
     link_ps: int  # for which it holds a link of the NoC
     stream_ps: int  # from head to tail, which is longer if its source is slower than a link
-    destination: int  # a port
-    lane_ahead: int
-    branch: int  # for a multicast, the part of the tree that it crosses next
-    transfer: int
-    op: int
     op_bit: int
+    next: Small
+    flits: Small
+    payload_bytes: Small
+    size_bytes: Small  # what it reads or writes
+    branch: Small  # for a multicast, the part of the tree that it crosses next
+    op: Small
+    to_chip: Short
+    to_router: Short
+    kind: Small
+    destination: int  # that router's port
+    transfer: int
     channel: int
     address: int
-    size_bytes: int  # what it reads or writes
     bank: int
     row: int
     ends_transfer: int
@@ -106,32 +129,26 @@ class Packet:
 class Lane:
     """A first-in, first-out buffer: one virtual channel of one router input, or a port's queue."""
 
-    first: int
-    last: int
-    flits: int
-    capacity_flits: int
     drained_ps: int  # when the tail of the last packet to leave is out
-    event_kind: int
-    feeder: int  # the link that fills it
-    exit: int  # the link that empties it, where there is no choice
-    input: int  # its bit in that link's `waiting`
-    chip: int
-    router: int
-    ring: int  # the ring whose dateline its packets have passed
-    parked: int
+    flits: int
+    capacity_flits: Small
+    first: Small
+    last: Small
+    next_link: Small  # of its first packet
+    next_lane: Small  # the same; `NONE` for a multicast, which may have several
+    feeder: Small  # the link that fills it
+    exit: Small  # the link that empties it, where there is no choice
+    parked: Small
+    chip: Short
+    router: Short
+    input: Tiny  # its bit in its next link's `waiting`
+    ring: Tiny  # the ring whose dateline its packets have passed
+    event_kind: Tiny
 
 
 class Link:
     free_ps: int
     waiting: int  # one bit for each input lane whose first packet wants this link
-    turn: int  # the input that round-robin favours next
-    awake: int
-    first_input: int
-    first_lane: int
-    branch_lane: int
-    joins: int
-    ring: int
-    wraps: int
     latency_ps: int
     busy_ps: int
     flits: int
@@ -139,9 +156,17 @@ class Link:
     packets: int
     acks: int
     users: int  # the `op_bit` of every packet that has crossed
-    tree: int  # the multicast tree that has reserved it
-    claims: int  # packets yet to cross under that reservation
-    parked: int
+    first_input: Small
+    first_lane: Small
+    branch_lane: Small
+    tree: Small  # the multicast tree that has reserved it
+    claims: Small  # packets yet to cross under that reservation
+    parked: Small
+    turn: Tiny  # the input that round-robin favours next
+    awake: Tiny
+    joins: Tiny
+    ring: Tiny
+    wraps: Tiny
 
 
 class Port:
@@ -284,12 +309,12 @@ class State(NamedTuple):
     loop: Table[Loop]
     events: Table[Event]
     slots: Table[Slot]
-    used_slots: NDArray[np.int64]  # a bit for each slot that holds an event
+    used_slots: Table[SlotGroup]
     packets: Table[Packet]
     lanes: Table[Lane]
     links: Table[Link]
-    routes: NDArray[np.int32]  # [router, destination router] -> link, both within a chip
-    chip_routes: NDArray[np.int32]  # [chip, destination chip] -> link out of the hub
+    routes: Table[Route]  # by destination router and then router, both within a chip
+    chip_routes: Table[Route]  # out of the hub, by destination chip and then chip
     ports: Table[Port]
     memories: Table[Memory]
     branches: Table[Branch]
@@ -308,7 +333,9 @@ _START_AS_NONE |= {"free_event", "free_packet", "free_request", "free_transfer"}
 
 def table(record: type, rows: int, **columns: Any) -> Any:
     """A new table. Columns not given start at zero, or at `NONE` if they name a row."""
-    array = np.zeros(rows, _dtype(record))
+    size_bytes = rows * dtype_of(record).itemsize
+    raw = np.zeros(size_bytes + CACHE_LINE_BYTES, np.uint8)
+    array = raw[-raw.ctypes.data % CACHE_LINE_BYTES :][:size_bytes].view(dtype_of(record))
     for name in _START_AS_NONE.intersection(record.__annotations__):
         array[name] = NONE
     for name, values in columns.items():
@@ -317,5 +344,12 @@ def table(record: type, rows: int, **columns: Any) -> Any:
 
 
 @cache
-def _dtype(record: type) -> np.dtype[Any]:
-    return np.dtype([(name, np.int64) for name in record.__annotations__], align=True)
+def dtype_of(record: type) -> np.dtype[Any]:
+    # Plain NumPy, unlike compiled code, would do arithmetic in the narrow types.
+    narrow = {} if numba.config.DISABLE_JIT else {Small: np.int32, Short: np.uint16, Tiny: np.int8}
+    columns = [(name, narrow.get(hint, np.int64)) for name, hint in record.__annotations__.items()]
+    # Padded, so that no row straddles more cache lines than it must.
+    packed_bytes = np.dtype(columns, align=True).itemsize
+    size_bytes = min(1 << (packed_bytes - 1).bit_length(), round_up(packed_bytes, CACHE_LINE_BYTES))
+    names, formats = zip(*columns, strict=True)
+    return np.dtype({"names": names, "formats": formats, "itemsize": size_bytes}, align=True)

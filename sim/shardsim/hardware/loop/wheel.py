@@ -4,14 +4,14 @@ Each slot is a sorted list. An event more than one turn ahead shares a slot with
 sorts behind them, so there is no overflow list.
 """
 
-from shardsim.hardware.loop.compiling import lowest_bit, step
+from shardsim.compiling import step
+from shardsim.hardware.loop.primitives import lowest_bit
 from shardsim.hardware.loop.state import (
     NEVER,
     NONE,
-    SLOT_SHIFT,
-    SLOTS,
     SLOTS_PER_WORD,
     Channel,
+    Event,
     Issuer,
     Lane,
     Link,
@@ -20,8 +20,10 @@ from shardsim.hardware.loop.state import (
 
 
 @step
-def schedule(s: State, time_ps: int, kind: int, subject: int) -> None:
-    _insert(s, _new_event(s, kind, subject), time_ps)
+def schedule(s: State, time_ps: int, kind: int, subject: int) -> Event:
+    event_id = _new_event(s, kind, subject)
+    _insert(s, event_id, time_ps)
+    return s.events[event_id]
 
 
 @step
@@ -31,16 +33,16 @@ def next_time_ps(s: State) -> int:
     if loop.scheduled == 0:
         return NEVER
     while True:
-        position = loop.cursor & (SLOTS - 1)
+        position = loop.cursor & loop.slot_mask
         offset = position & (SLOTS_PER_WORD - 1)
-        ahead = s.used_slots[position // SLOTS_PER_WORD] >> offset
+        ahead = s.used_slots[position // SLOTS_PER_WORD].bits >> offset
         if ahead == 0:
             loop.cursor += SLOTS_PER_WORD - offset
             continue
         skipped = lowest_bit(ahead)
         loop.cursor += skipped
         time_ps = s.events[s.slots[position + skipped].first].time_ps
-        if time_ps >> SLOT_SHIFT == loop.cursor:
+        if time_ps >> loop.slot_shift == loop.cursor:
             return time_ps
         loop.cursor += 1
 
@@ -49,20 +51,29 @@ def next_time_ps(s: State) -> int:
 def pop(s: State) -> tuple[int, int]:
     """Removes the event that `next_time_ps` found, and returns its kind and subject."""
     loop = s.loop[0]
-    position = loop.cursor & (SLOTS - 1)
+    position = loop.cursor & loop.slot_mask
     slot = s.slots[position]
     event_id = slot.first
     event = s.events[event_id]
     slot.first = event.next
     if slot.first == NONE:
         slot.last = NONE
-        s.used_slots[position // SLOTS_PER_WORD] &= ~(1 << (position & (SLOTS_PER_WORD - 1)))
+        s.used_slots[position // SLOTS_PER_WORD].bits &= ~(1 << (position & (SLOTS_PER_WORD - 1)))
     else:
         s.events[slot.first].previous = NONE
     event.next = loop.free_event
     loop.free_event = event_id
     loop.scheduled -= 1
     return event.kind, event.subject
+
+
+@step
+def likely_next(s: State) -> int:
+    """An event that is probably the next to be due, or `NONE`."""
+    loop = s.loop[0]
+    position = loop.cursor & loop.slot_mask
+    ahead = s.used_slots[position // SLOTS_PER_WORD].bits >> (position & (SLOTS_PER_WORD - 1))
+    return s.slots[(position + lowest_bit(ahead | 1 << SLOTS_PER_WORD)) & loop.slot_mask].first
 
 
 @step
@@ -109,9 +120,9 @@ def _new_event(s: State, kind: int, subject: int) -> int:
 def _insert(s: State, event_id: int, time_ps: int) -> None:
     loop = s.loop[0]
     loop.scheduled += 1
-    loop.cursor = min(loop.cursor, time_ps >> SLOT_SHIFT)
-    position = (time_ps >> SLOT_SHIFT) & (SLOTS - 1)
-    s.used_slots[position // SLOTS_PER_WORD] |= 1 << (position & (SLOTS_PER_WORD - 1))
+    loop.cursor = min(loop.cursor, time_ps >> loop.slot_shift)
+    position = (time_ps >> loop.slot_shift) & loop.slot_mask
+    s.used_slots[position // SLOTS_PER_WORD].bits |= 1 << (position & (SLOTS_PER_WORD - 1))
     slot = s.slots[position]
     before, after = slot.last, NONE
     while before != NONE and s.events[before].time_ps > time_ps:

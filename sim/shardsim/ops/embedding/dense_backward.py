@@ -87,19 +87,17 @@ class DenseBackward(Plan):
         ids, padding = self.gradient.ids.tolist(), self.gradient.padding
         share, columns = self.shares[kernel.core], self._columns(kernel.core)
         tiles = self.out.tiles[:, share.start : share.stop]
-        yield from kernel.write_and_wait(tiles.reshape(-1, 3))
+        yield kernel.write_and_wait(tiles.reshape(-1, 3))
         for group in self._groups(kernel.chip):
-            yield from kernel.read_and_wait(id_run(self.index, kernel.chip, group.start, TILE))
-            yield from kernel.read_and_wait(
-                self.grad.region_from(kernel.chip, np.array(group), columns)
-            )
+            yield kernel.read_and_wait(id_run(self.index, kernel.chip, group.start, TILE))
+            yield kernel.read_and_wait(self.grad.region_from(kernel.chip, np.array(group), columns))
             matches = Counter(ids[at] // TILE for at in group if ids[at] != padding)
             for tile_row, count in matches.items():
-                yield from kernel.read_and_wait(tiles[tile_row])
+                yield kernel.read_and_wait(tiles[tile_row])
                 yield kernel.work(
                     len(share) * (self._tile_cycles + count * _INSTRUCTIONS_PER_MATCH)
                 )
-                yield from kernel.write_and_wait(tiles[tile_row])
+                yield kernel.write_and_wait(tiles[tile_row])
             launch.work_done += 1
 
     @cached_property

@@ -9,7 +9,6 @@ from shardsim.ops.base import Expected, Tensors
 from shardsim.ops.common import reduce_in_order
 from shardsim.ops.sparse.entries import starts_run
 from shardsim.ops.sparse.reference import weighted_sums
-from shardsim.tensors import blockfloat
 from shardsim.tensors.dtypes import TILE, Array, DTypeName, Ints, convert, storage
 from shardsim.tensors.values import Patched, TensorType, Values, Zeros
 
@@ -57,6 +56,8 @@ class Gradient:
 
     def _truncated_sums(self, rows: Array, targets: Ints, positions: Ints, count: int) -> Array:
         """Every row's first addition is done at once, then every row's second, and so on."""
+        from shardsim.tensors import rounding  # it imports Numba
+
         order = np.argsort(targets, kind="stable")
         ranks = np.arange(len(order)) - np.flatnonzero(starts_run(targets[order]))[targets[order]]
         # A row is written back after its last addition from each group of 32 ids.
@@ -66,8 +67,8 @@ class Gradient:
         by_rank = np.argsort(ranks, kind="stable")
         for turn in np.split(by_rank, np.flatnonzero(starts_run(ranks[by_rank])))[1:]:
             at = targets[order[turn]]
-            sums[at] = blockfloat.truncate(sums[at] + rows[order[turn]], fraction_bits=7)
+            sums[at] = rounding.truncate(sums[at] + rows[order[turn]], fraction_bits=7)
             if self.type.dtype == "bfp8":
                 at = at[written_back[turn]]
-                sums[at] = blockfloat.round_in_packer(sums[at], magnitude_bits=7)
+                sums[at] = rounding.round_in_packer(sums[at], magnitude_bits=7)
         return sums

@@ -10,8 +10,9 @@ from functools import partial
 
 from shardsim.config.numbers import largest_divisor
 from shardsim.hardware.dense import Stages
-from shardsim.hardware.kernel import FLAG_BYTES, Kernel, Steps, Wait
+from shardsim.hardware.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.hardware.launch import Launch
+from shardsim.hardware.recorder import Wait
 from shardsim.hardware.sync import RingBuffer, Semaphore
 from shardsim.ops.matmul.dram_sharded import WEIGHT_SLOTS
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
@@ -45,11 +46,14 @@ class _Tiles:
         stack = self.work.problem.tile_stack(operand, tensor)
         return stack.reshape(1, -1, *stack.shape[2:]) if self.work.fuse_batch else stack
 
-    def input(self, operand: int, batch: int, start: int, step: int) -> Requests:
-        blocking = self.work.blocking
-        k = slice(step * blocking.k_step, (step + 1) * blocking.k_step)
-        span = slice(start, start + blocking.block[operand])
-        return self.lhs[batch, span, k] if operand == LHS else self.rhs[batch, k, span]
+    def inputs(self, operand: int, batch: int, start: int) -> Requests:
+        """Those of one block of the output, with a first axis for the K step."""
+        steps, span = self.work.steps, slice(start, start + self.work.blocking.block[operand])
+        if operand == RHS:
+            return self.rhs[batch, :, span].reshape(steps, -1, 3)
+        rows = self.lhs[batch, span]
+        by_step = rows.reshape(len(rows), steps, self.work.blocking.k_step, 3).swapaxes(0, 1)
+        return by_step.reshape(steps, -1, 3)
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,9 @@ class _Inlet:
     def reason(self) -> Wait:
         return "multicast" if self.feed.rectangle else "buffer"
 
+    def count_ready(self, _core: int) -> None:
+        self.ready.give()
+
 
 class _ChipRun:
     def __init__(self, work: Work, tiles: _Tiles, costs: _Costs, launch: Launch) -> None:
@@ -149,45 +156,41 @@ class _ChipRun:
     def _read(self, kernel: Kernel) -> Steps:
         """Returns once every block of lhs has been passed on, and every multicast acknowledged."""
         feed = self.inlets[LHS][kernel.core].feed
-        receives = kernel.core in feed.receivers
-        steps = [step for step, core in enumerate(feed.senders) if receives or core == kernel.core]
         for batch, row, _ in self.work.blocks():
-            for step in steps:
-                block = self.tiles.input(LHS, batch, feed.start + row, step)
-                if batch and self.work.keeps_lhs:
-                    block = block[:0]
-                yield from self._bring(kernel, LHS, feed.senders[step], self.work.lhs, block)
+            blocks = self.tiles.inputs(LHS, batch, feed.start + row)
+            blocks = blocks[:, :0] if batch and self.work.keeps_lhs else blocks
+            yield from self._bring(kernel, LHS, self.work.lhs, blocks)
         yield from kernel.barrier()
 
     def _write(self, share: Share, kernel: Kernel) -> Steps:
         """Returns once every block of rhs has been passed on, and every result is in place."""
-        work, tiles, feed = self.work, self.tiles, self.inlets[RHS][kernel.core].feed
+        work, tiles = self.work, self.tiles
         height, width = work.blocking.block
         for batch, row, column in work.blocks():
             rows = slice(share.row + row, share.row + row + height)
             columns = slice(share.column + column, share.column + column + width)
             if work.init and tiles.init is not None:
-                yield from self._fetch(kernel, work.init, tiles.init[batch, rows, columns])
-            blocks = (tiles.input(RHS, batch, columns.start, step) for step in range(work.steps))
+                init = self._remote(kernel, work.init, tiles.init[batch, rows, columns])
+                yield kernel.read_and_wait(init)
+            blocks = tiles.inputs(RHS, batch, columns.start)
             if work.streams:
-                yield from self._stream(kernel, list(blocks))
+                yield from self._stream(kernel, blocks)
             else:
-                for sender, block in zip(feed.senders, blocks, strict=True):
-                    yield from self._bring(kernel, RHS, sender, work.rhs, block)
+                yield from self._bring(kernel, RHS, work.rhs, blocks)
             if work.bias:
-                bias = work.bias.tiles[:1, columns]
-                yield from self._bring(kernel, RHS, feed.senders[0], work.bias, bias)
+                yield from self._bring(kernel, RHS, work.bias, work.bias.tiles[:1, columns])
             yield from self._store(kernel, tiles.out[batch, rows, columns])
         yield from kernel.barrier()
 
     def _compute(self, kernel: Kernel) -> Steps:
         work, costs = self.work, self.costs
         lhs, rhs = (inlets[kernel.core] for inlets in self.inlets)
+        lhs_reason, rhs_reason, last_step = lhs.reason, rhs.reason, work.steps - 1
         for _ in work.blocks():
             for step in range(work.steps):
-                yield kernel.wait(lhs.slots.front(), lhs.reason)
-                yield kernel.wait(rhs.slots.front(), rhs.reason)
-                if step < work.steps - 1:
+                yield kernel.wait(lhs.slots.front(), lhs_reason)
+                yield kernel.wait(rhs.slots.front(), rhs_reason)
+                if step < last_step:
                     yield kernel.work(costs.middle_step if step else costs.first_step)
                 else:
                     yield from self._finish(kernel, rhs)
@@ -205,25 +208,27 @@ class _ChipRun:
             yield kernel.work(cycles)
             self.results[kernel.core].give()
 
-    def _bring(
-        self, kernel: Kernel, operand: int, sender: int, tensor: Tensor, block: Requests
-    ) -> Steps:
-        """Returns once this core has done its part in getting one block to a feed's receivers."""
+    def _bring(self, kernel: Kernel, operand: int, tensor: Tensor, blocks: Requests) -> Steps:
+        """Returns once this core has done its part in getting each block to a feed's receivers."""
         inlets = self.inlets[operand]
-        inlet = inlets[kernel.core]
+        inlet, in_shards = inlets[kernel.core], tensor.layout.in_l1_shards
         receives = kernel.core in inlet.feed.receivers
-        if receives:
-            yield kernel.wait(inlet.slots.reserve(), "buffer")
-        if kernel.core == sender:
-            yield from self._fetch(kernel, tensor, block)
-            if len(inlet.feed.receivers) > receives:
-                yield from self._multicast(kernel, inlets, tensor, block.shape[0] * block.shape[1])
-        else:
-            yield kernel.work(self.core.handshake_cycles, "overhead")
-            kernel.signal(sender, lambda _: inlets[sender].ready.give())
-            yield kernel.wait(inlet.flag.take(), "multicast")
-        if receives:
-            inlet.slots.push()
+        multicasts = len(inlet.feed.receivers) > receives
+        for step, sender in enumerate(inlet.feed.senders[: len(blocks)]):
+            if receives:
+                yield kernel.wait(inlet.slots.reserve(), "buffer")
+            if kernel.core == sender:
+                block = blocks[step]
+                yield kernel.read_and_wait(
+                    self._remote(kernel, tensor, block) if in_shards else block
+                )
+                if multicasts:
+                    yield from self._multicast(kernel, inlets, tensor, len(block))
+            elif receives:
+                kernel.signal(sender, inlets[sender].count_ready, self.core.handshake_cycles)
+                yield kernel.wait(inlet.flag.take(), "multicast")
+            if receives:
+                inlet.slots.push()
 
     def _multicast(
         self, kernel: Kernel, inlets: dict[int, _Inlet], tensor: Tensor, tiles: int
@@ -244,18 +249,15 @@ class _ChipRun:
         )
         yield kernel.wait(inlet.flag.take() if loops_back else sent, "multicast")
 
-    def _fetch(self, kernel: Kernel, tensor: Tensor, block: Requests) -> Steps:
-        return kernel.read_and_wait(self._remote(kernel, tensor, block))
-
-    def _stream(self, kernel: Kernel, blocks: list[Requests]) -> Steps:
+    def _stream(self, kernel: Kernel, blocks: Requests) -> Steps:
         """Brings this worker's weights, asking for each block before awaiting the one before."""
         slots = self.inlets[RHS][kernel.core].slots
         per_packet = self.work.numerics.hardware.noc.packet_bytes // self.work.rhs.layout.page_bytes
-        per_request = largest_divisor(blocks[0].size // 3, per_packet)
+        per_request = largest_divisor(blocks.shape[1], per_packet)
         arriving = None
-        for block in blocks:
+        for block in joined(blocks, per_request).reshape(len(blocks), -1, 3):
             yield kernel.wait(slots.reserve(), "buffer")
-            earlier, arriving = arriving, kernel.read(joined(block, per_request))
+            earlier, arriving = arriving, kernel.read(block)
             if earlier:
                 yield kernel.wait(earlier, "dram")
                 slots.push()
@@ -272,7 +274,7 @@ class _ChipRun:
             parts = [(1, block[r.start : r.stop, c.start : c.stop]) for r, c in subblocks]
         for count, part in parts:
             yield kernel.wait(results.take(count), "buffer")
-            yield from kernel.write_and_wait(self._remote(kernel, self.work.out, part))
+            yield kernel.write_and_wait(self._remote(kernel, self.work.out, part))
 
     def _remote(self, kernel: Kernel, tensor: Tensor, block: Requests) -> Requests:
         pages = tensor.away_from(kernel.core, block.reshape(-1, 3))

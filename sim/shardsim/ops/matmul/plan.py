@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shardsim.config.errors import under
 from shardsim.ops.base import Expected, Facts, Plan, Tensors
-from shardsim.ops.matmul.arithmetic import Ieee, Tensix, cast
+from shardsim.ops.matmul.ieee import Ieee, cast
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.work import Request, Work
 from shardsim.tensors.dtypes import TILE, Array, is_integer, storage
@@ -16,9 +17,21 @@ from shardsim.tensors.values import Stored, TensorType, Values, chunks, zeros
 
 if TYPE_CHECKING:
     from shardsim.hardware.launch import Launch
+    from shardsim.ops.matmul.tensix import Tensix
 
-_REFERENCE_CHUNK_VALUES = 2**24
+TENSIX_KEYS = ("fidelity", "fp32_acc", "packer_l1_acc")
+
+# How much the reference widens at once. A short lhs leaves memory, not arithmetic, as the limit.
+_WIDENED_LHS_VALUES, _WIDENED_RHS_VALUES = 2**23, 2**20
 _HOST_BYTES_PER_VALUE = 12
+
+
+class _Piece(NamedTuple):
+    """What one core computes of the whole output."""
+
+    batches: slice
+    rows: slice
+    columns: slice
 
 
 @dataclass(frozen=True)
@@ -61,30 +74,39 @@ class MatmulPlan(Plan):
 
     def compute(self, tensors: Tensors) -> dict[str, Values]:
         request, problem, numerics = self.request, self.request.whole, self.work.numerics
-        unit = (Tensix if numerics.hardware.arithmetic == "tensix" else Ieee)(numerics)
+        unit = self._unit()
         with under("lhs"):
-            lhs = [
-                problem.stack(LHS, part) for part in unit.lhs_parts(tensors[request.lhs].dense())
-            ]
-        with under("rhs"):
-            rhs = [
-                problem.stack(RHS, part) for part in unit.rhs_parts(tensors[request.rhs].dense())
-            ]
+            parts = unit.lhs_parts(tensors[request.lhs].dense())
+        lhs = [problem.stack(LHS, part) for part in parts]
+        rhs = problem.stack(RHS, tensors[request.rhs].dense())
         init = problem.stack(OUT, tensors[request.init].dense()) if request.init else None
         bias = tensors[request.bias].dense().ravel() if request.bias else None
         out = zeros(TensorType(tuple(problem.sizes[loop] for loop in "bmn"), numerics.out))
-        for batches, rows, columns in self._pieces():
-            out[batches, rows, columns] = unit.block(
-                [part[batches, rows] for part in lhs],
-                [part[batches, :, columns] for part in rhs],
-                None if init is None else init[batches, rows, columns],
-                None if bias is None else bias[columns],
-                self.work.blocking.k_step * TILE,
-            )
+        # The weights are widened a strip at a time, for all the cores that use that strip.
+        pieces = sorted(
+            self._pieces(), key=lambda piece: (piece.batches.start, piece.columns.start)
+        )
+        for (batches, columns), group in groupby(pieces, lambda p: (p.batches, p.columns)):
+            with under("rhs"):
+                strip = unit.rhs_parts(rhs[batches, :, columns])
+            for _, rows, _ in group:
+                out[batches, rows, columns] = unit.block(
+                    [part[batches, rows] for part in lhs],
+                    strip,
+                    None if init is None else init[batches, rows, columns],
+                    None if bias is None else bias[columns],
+                    self.work.blocking.k_step * TILE,
+                )
         return {self.name: Stored(problem.unstack(out), numerics.out)}
 
-    def _pieces(self) -> Iterator[tuple[slice, slice, slice]]:
-        """The batches, rows and columns of the whole output that each core computes."""
+    def _unit(self) -> "Ieee | Tensix":
+        if self.work.numerics.hardware.arithmetic == "ieee":
+            return Ieee(self.work.numerics)
+        from shardsim.ops.matmul.tensix import Tensix  # it imports Numba
+
+        return Tensix(self.work.numerics)
+
+    def _pieces(self) -> Iterator[_Piece]:
         work, local = self.work, self.work.problem
         (height, width), batch_tiles = work.blocking.per_core, local.tiles("m")
         for chip in range(work.numerics.hardware.chips):
@@ -96,7 +118,7 @@ class MatmulPlan(Plan):
                     start, stop = max(top * TILE, 0), min((top + height) * TILE, local.sizes["m"])
                     if start < stop:
                         batches = slice(first["b"] + batch, first["b"] + batch + 1)
-                        yield batches, slice(first["m"] + start, first["m"] + stop), columns
+                        yield _Piece(batches, slice(first["m"] + start, first["m"] + stop), columns)
 
     def reference(self, tensors: Tensors) -> Iterator[Expected]:
         """Integer results are exact and wrap, so they are checked that way."""
@@ -111,7 +133,7 @@ class MatmulPlan(Plan):
         wide = np.int64 if exact else np.float64
         total = np.zeros((*lhs.shape[:2], rhs.shape[2]), wide)
         for batch in range(len(total)):
-            total[batch] = _product(lhs[batch], rhs[batch], exact)
+            _multiply(lhs[batch], rhs[batch], total[batch])
         if request.init:
             total += problem.stack(OUT, tensors[request.init].dense()).astype(wide)
         if request.bias:
@@ -125,16 +147,19 @@ class MatmulPlan(Plan):
             yield Expected(self.name, np.arange(rows.start, rows.stop), matrix[rows])
 
 
-TENSIX_KEYS = ("fidelity", "fp32_acc", "packer_l1_acc")
+def _multiply(lhs: Array, rhs: Array, out: Array) -> None:
+    """In float64, a block at a time so that neither operand is widened whole."""
+    depth = len(rhs)
+    for rows in chunks(len(lhs), depth, _WIDENED_LHS_VALUES):
+        a = lhs[rows].astype(np.float64)
+        for columns in chunks(rhs.shape[1], depth, max(a.size, _WIDENED_RHS_VALUES)):
+            b = rhs[:, columns].astype(np.float64)
+            if out.dtype == np.int64 and _largest(a) * _largest(b) * depth >= 2**53:
+                whole = lhs[rows].astype(np.int64), rhs[:, columns].astype(np.int64)
+                out[rows, columns] = np.einsum("mk,kn->mn", *whole)
+            else:
+                out[rows, columns] = a @ b
 
 
-def _product(lhs: Array, rhs: Array, exact: bool) -> Array:
-    """In float64, over slices of K so that neither operand is widened whole."""
-    total = np.zeros((len(lhs), rhs.shape[1]), np.int64 if exact else np.float64)
-    for k in chunks(len(rhs), max(total.shape), _REFERENCE_CHUNK_VALUES):
-        a, b = lhs[:, k].astype(np.float64), rhs[k].astype(np.float64)
-        if exact and np.abs(a).max(initial=0) * np.abs(b).max(initial=0) * len(b) >= 2**53:
-            total += np.einsum("mk,kn->mn", lhs[:, k].astype(np.int64), rhs[k].astype(np.int64))
-        else:
-            total += (a @ b).astype(total.dtype, copy=False)
-    return total
+def _largest(values: Array) -> float:
+    return float(np.abs(values).max(initial=0))

@@ -114,8 +114,8 @@ class Lookup:
             b for round_ in schedule.rounds_of(pass_) for b in schedule.batches(source, round_)
         ]
         if batches:
-            owners = np.repeat([b.owner for b in batches], [len(b.unique) for b in batches])
-            unique = np.concatenate([batch.asks[source] for batch in batches])
+            owners = np.repeat([b.owner for b in batches], [b.rows for b in batches])
+            unique = np.r_[tuple(batch.asks[source] for batch in batches)]
             order = np.argsort(unique)  # so that the order of additions ignores how rows travel
             for chunk in chunks(len(unique), self.stack.width, CHUNK_VALUES):
                 yield owners[order[chunk]], unique[order[chunk]]

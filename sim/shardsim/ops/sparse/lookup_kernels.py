@@ -16,6 +16,7 @@ from shardsim.hardware.launch import Launch
 from shardsim.hardware.sparse import SparseCore, run_sequences, sparse_cores, then
 from shardsim.ops.sparse.schedule import Batch
 from shardsim.ops.sparse.scratchpad import ID_BYTES
+from shardsim.ops.sparse.stack import without_blanks
 
 if TYPE_CHECKING:
     from shardsim.ops.sparse.lookup import Lookup
@@ -39,6 +40,8 @@ class _Exchange:
         self.staging = [launch.semaphore(transit_rows) for _ in cores]
         self.landing = [launch.semaphore(transit_rows) for _ in cores]
         self.reduced = [launch.semaphore() for _ in cores]
+        owners = self.schedule.partitions % len(cores)
+        self.pages = self.stack.row_requests(owners, self.schedule.tokens)
         self.asked: Counter[Batch] = Counter()
         launch.work_planned += len(self.schedule.tokens)
 
@@ -58,30 +61,31 @@ class _Exchange:
     def _round(self, source: SparseCore, kernel: Kernel, batches: list[Batch]) -> Steps:
         """Returns once the rows of all these batches have been summed."""
         for batch in batches:
-            rows = len(batch.unique)
+            rows = batch.rows
             yield kernel.wait(self.landing[source.index].take(rows), "buffer")
             source.send(kernel, self.cores[batch.owner], rows * ID_BYTES, partial(self._ask, batch))
         yield kernel.wait(self.reduced[source.index].take(len(batches)), "buffer")
 
     def _ask(self, batch: Batch) -> None:
         """An owner starts on a batch once every source that needs it has room for it."""
-        self.asked[batch] += 1
-        if self.asked[batch] == len(batch.asks):
-            del self.asked[batch]
-            self.cores[batch.owner].fetch.put(partial(self._gather, batch))
+        if len(batch.asks) > 1:
+            self.asked[batch] += 1
+            if self.asked[batch] < len(batch.asks):
+                return
+        self.cores[batch.owner].fetch.put(partial(self._gather, batch))
 
     def _gather(self, batch: Batch, kernel: Kernel) -> Steps:
-        owner, tokens = self.cores[batch.owner], self.schedule.tokens[batch.unique]
-        yield kernel.wait(self.staging[owner.index].take(len(tokens)), "buffer")
-        pages = self.stack.row_requests(owner.index, tokens)
+        owner, rows = self.cores[batch.owner], batch.rows
+        yield kernel.wait(self.staging[owner.index].take(rows), "buffer")
+        pages = without_blanks(self.pages[batch.unique])
         yield from owner.read_rows(self.stack.tables[0].tensor.name, pages, kernel)
-        unstage = partial(self.staging[owner.index].give, len(tokens))
+        unstage = partial(self.staging[owner.index].give, rows)
         owner.flush.put(partial(then, partial(self._deliver, batch, owner), unstage))
 
     def _deliver(self, batch: Batch, sender: SparseCore, kernel: Kernel) -> Steps:
         """Rows shared on another chip cross to it once, and a source there passes them on."""
         sources = [self.cores[index] for index in batch.asks]
-        first, size_bytes = sources[0], len(batch.unique) * self.stack.row_bytes
+        first, size_bytes = sources[0], batch.rows * self.stack.row_bytes
         if len(sources) > 1 and first.chip == sender.chip:
             others = [source for source in sources if source is not sender]
             yield from sender.multicast(kernel, others, size_bytes, partial(self._reduce, batch))
@@ -95,7 +99,7 @@ class _Exchange:
 
     def _reduce(self, batch: Batch, source: SparseCore) -> None:
         """Shares the entries of a batch that has landed among the source's subcores."""
-        rows, width = len(batch.unique), self.stack.width
+        rows, width = batch.rows, self.stack.width
         entries = self.schedule.entry_count(batch.asks[source.index])
         cycles = source.row_cycles(width, SCALE_AND_ADD if self.lookup.pools else 0)
         if self.lookup.quantization:

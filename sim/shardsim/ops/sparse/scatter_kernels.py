@@ -17,6 +17,7 @@ from shardsim.hardware.sync import Semaphore
 from shardsim.ops.sparse.lookup_kernels import SCALE_AND_ADD
 from shardsim.ops.sparse.scatter import Scatter
 from shardsim.ops.sparse.scratchpad import ID_BYTES
+from shardsim.ops.sparse.stack import without_blanks
 from shardsim.tensors.tensor import Requests, requests
 
 _LANDING_AREAS = 2  # so one round can arrive while the one before is applied
@@ -78,9 +79,8 @@ class _Exchange:
         merge_cycles = core.spec.dedup_cycles + core.row_cycles(width, 1)
         yield from core.compute_spread(kernel, arriving, merge_cycles)
         tokens = scatter.tokens(owner, round_)
-        pages = np.concatenate(
-            [s.row_requests(owner, tokens) for s in (self.stack, *scatter.slots)]
-        )
+        owners, stacks = np.full(len(tokens), owner), (self.stack, *scatter.slots)
+        pages = np.concatenate([without_blanks(s.row_requests(owners, tokens)) for s in stacks])
         if scatter.instructions is not None:
             yield from core.read_spread(kernel, pages)
             yield from core.compute_spread(

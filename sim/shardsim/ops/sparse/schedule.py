@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,9 @@ from shardsim.ops.sparse.entries import Entries, starts_run
 from shardsim.ops.sparse.scratchpad import Scratchpad
 from shardsim.tensors.dtypes import Ints
 
+Places = Ints | slice  # in `Schedule.tokens`
+Run = TypeVar("Run", Ints, range)
+
 _WAVES = 8  # batches for each subcore in a round
 
 
@@ -27,10 +31,11 @@ class Batch:
     """Rows that one owner gathers and sends at once."""
 
     owner: int
-    asks: dict[int, Ints]  # for each source that needs them, their places in `Schedule.tokens`
+    rows: int
+    asks: dict[int, Places]  # for each source that needs them
 
     @property
-    def unique(self) -> Ints:
+    def unique(self) -> Places:
         return next(iter(self.asks.values()))
 
 
@@ -115,15 +120,25 @@ class Schedule:
         queues = []
         # Each source goes round the owners from a different start, so that they share the load.
         for owner in [*range(source + 1, cores), *range(source + 1)]:
-            unique = bounds[owner] + np.flatnonzero(is_private[bounds[owner] : bounds[owner + 1]])
-            queues.append([Batch(owner, {source: part}) for part in self._cut(unique)])
+            start, stop = bounds[owner], bounds[owner + 1]
+            parts: list[tuple[int, Places]]
+            if shared:
+                parts = [
+                    (len(p), p) for p in self._cut(start + np.flatnonzero(is_private[start:stop]))
+                ]
+            else:
+                runs = self._cut(range(start, stop))
+                parts = [(len(run), slice(run.start, run.stop)) for run in runs]
+            queues.append([Batch(owner, rows, {source: places}) for rows, places in parts])
         private = [batch for turn in zip_longest(*queues) for batch in turn if batch]
         return shared.get((source, round_), []) + private
 
-    def entry_count(self, unique: Ints) -> int:
+    def entry_count(self, unique: Places) -> int:
+        if isinstance(unique, slice):
+            return int(self.entry_starts[unique.stop] - self.entry_starts[unique.start])
         return int((self.entry_starts[unique + 1] - self.entry_starts[unique]).sum())
 
-    def _cut(self, unique: Ints) -> list[Ints]:
+    def _cut(self, unique: Run) -> list[Run]:
         return [unique[at : at + self.batch_rows] for at in range(0, len(unique), self.batch_rows)]
 
     @cached_property
@@ -147,8 +162,10 @@ class Schedule:
         for group in np.split(several, np.flatnonzero(alike))[1:]:
             for rows in self._cut(starts[group]):
                 asks = [order[rows + rank] for rank in range(int(askers[group[0]]).bit_count())]
-                batch = Batch(int(owners[asks[0][0]]), {int(sources[a[0]]): a for a in asks})
-                for source, unique in batch.asks.items():
+                batch = Batch(
+                    int(owners[asks[0][0]]), len(rows), {int(sources[a[0]]): a for a in asks}
+                )
+                for source, unique in zip(batch.asks, asks, strict=True):
                     batches[source, int(rounds[unique[0]])].append(batch)
                     is_private[unique] = False
         return batches, is_private

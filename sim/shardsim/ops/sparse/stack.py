@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from shardsim.config.numbers import round_up
 from shardsim.ops.base import Tensors
 from shardsim.tensors.dtypes import Array, Ints, storage
-from shardsim.tensors.tensor import Requests, Tensor
+from shardsim.tensors.tensor import SIZE, Requests, Tensor
+from shardsim.tensors.values import chunks
 
 WIDTH_MULTIPLE = 8
+_ROWS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,11 @@ class Stack:
     cores: int  # on all chips
     cores_per_chip: int
 
-    @property
+    @cached_property
     def width(self) -> int:
         return round_up(max(table.tensor.type.columns for table in self.tables), WIDTH_MULTIPLE)
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         return self.width * storage(self.tables[0].tensor.type.dtype).itemsize
 
@@ -71,18 +74,27 @@ class Stack:
             yield self.tables[0], np.arange(len(tokens))
             return
         which = self.table_of(tokens)
-        for index in np.flatnonzero(np.bincount(which)):
-            yield self.tables[index], np.flatnonzero(which == index)
+        order, ends = (
+            np.argsort(which.astype(np.uint16), kind="stable"),
+            np.bincount(which).cumsum(),
+        )
+        for table, at in zip(self.tables, np.split(order, ends[:-1]), strict=False):
+            if len(at):
+                yield table, at
 
-    def row_requests(self, owner: int, tokens: Ints) -> Requests:
-        parts = [
-            _rows_on_chip(
-                table.tensor,
-                owner % self.cores_per_chip * table.tokens + tokens[at] - table.first_token,
-            )
-            for table, at in self.by_table(tokens)
-        ]
-        return np.concatenate([np.empty((0, 3), np.int64), *parts])
+    def row_requests(self, owners: Ints, tokens: Ints) -> Requests:
+        """With a first axis for the rows. One that has fewer pages than others ends in blanks."""
+        most = max(table.tensor.layout.pages_across for table in self.tables)
+        pages = np.zeros((len(tokens), most, 3), np.int64)
+        for chunk in chunks(len(tokens), most, _ROWS_AT_ONCE):
+            firsts, own = owners[chunk] % self.cores_per_chip, tokens[chunk]
+            for table, at in self.by_table(own):
+                found = _rows_on_chip(
+                    table.tensor, firsts[at] * table.tokens + own[at] - table.first_token
+                )
+                across = table.tensor.layout.pages_across
+                pages[chunk][at, :across] = found.reshape(-1, across, 3)
+        return pages
 
     def row_values(self, tensors: Tensors, owners: Ints, tokens: Ints, dtype: np.dtype) -> Array:
         values = np.zeros((len(tokens), self.width), dtype)
@@ -112,3 +124,8 @@ class Stack:
 def _rows_on_chip(tensor: Tensor, rows: Ints, columns: range | None = None) -> Requests:
     # Equal runs for each core can overshoot a chip's part by a few rows, which wrap round.
     return tensor.region(rows % max(tensor.layout.type.rows, 1), columns)
+
+
+def without_blanks(rows: Requests) -> Requests:
+    """The requests of some of `Stack.row_requests`'s rows, one after another."""
+    return rows[:, 0] if rows.shape[1] == 1 else rows[rows[..., SIZE] > 0]

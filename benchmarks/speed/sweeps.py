@@ -2,10 +2,11 @@
 
 import tempfile
 import time
+from collections.abc import Iterator
 
 import shardsim
+from speed.measuring import Figure
 
-TARGET_RATIO = 1.7
 SWEEP = {
     "workload": "llama_decode_matmul",
     "axes": {
@@ -23,11 +24,12 @@ def points_per_s(jobs: int) -> float:
         rows = shardsim.sweep(SWEEP, out=folder, jobs=jobs).rows
         rate = len(rows) / (time.perf_counter() - start_s)
     assert all(row["status"] == "ok" for row in rows)
-    print(f"{jobs} worker(s): {rate:.2f} points/s")
     return rate
 
 
-if __name__ == "__main__":
-    shardsim.simulate("csr_lookup")  # so that the packet loop is compiled
-    one = points_per_s(1)
-    print(f"ratio {points_per_s(2) / one:.2f} (target {TARGET_RATIO})")
+def figures() -> Iterator[Figure]:
+    one, two = points_per_s(1), points_per_s(2)
+    detail = f"{two:.1f} points/s against {one:.1f}"
+    yield Figure(
+        "A sweep on two workers against one, by the wall clock", two / one, 1.7, None, detail
+    )

@@ -1,0 +1,63 @@
+"""CPU time and memory, inside this process or of a whole new one."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+    detail: str = ""
+    unit: str = "x"
+
+    @property
+    def is_met(self) -> bool:
+        return (self.least or 0) <= self.value <= (self.most or float("inf"))
+
+    def row(self) -> tuple[str, ...]:
+        target = f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
+        target = target + self.unit + ("" if self.is_met else ", **missed**")
+        digits = 0 if self.value >= 20 else 1
+        shown = f"{self.value:,.{digits}f}{self.unit}"
+        return self.work, shown, target if self.least or self.most else "", self.detail
+
+
+@dataclass(frozen=True)
+class Process:
+    cpu_s: float
+    peak_bytes: int
+    output: str
+
+
+def cpu_s(run: Callable[[], object], repeats: int = 5) -> float:
+    """The least of several runs, since other work on the machine can only add to it."""
+
+    def once() -> float:
+        start_s = time.process_time()
+        run()
+        return time.process_time() - start_s
+
+    return min(once() for _ in range(repeats))
+
+
+def whole_process(*command: str) -> Process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed")
+    bytes_each = 1 if sys.platform == "darwin" else 1024
+    return Process(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_each, output)
+
+
+def matmul(hardware: str, m: int, k: int, n: int, weights: str = "bf16", **keys) -> dict:
+    tensors = {"a": {"shape": [m, k], "dtype": "bf16"}, "b": {"shape": [k, n], "dtype": weights}}
+    op = {"op": "matmul", "lhs": "a", "rhs": "b"} | keys
+    return {"hardware": hardware, "tensors": tensors, "ops": {"c": op}}

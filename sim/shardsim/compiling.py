@@ -1,0 +1,61 @@
+"""Compiles functions with Numba, once: the machine code is kept on disk, and a compile says so."""
+
+import hashlib
+import inspect
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Compiled code here allocates nothing, so reference counting (_nrt), which would take most of its
+# time, can go. The NumPy error model drops the checks for division by zero.
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def step(function: Function) -> Function:
+    """Compiles a function that only compiled code calls."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**OPTIONS, **options)(function))
+
+
+def entry_point(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compiles a function for Python to call. For speed, the arguments' types are not checked."""
+
+    def compiled(function: Function) -> Function:
+        if numba.config.DISABLE_JIT:
+            return function
+        # Numba checks only the function's own file for changes, but its steps may live beside it.
+        function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
+        try:
+            dispatcher = numba.njit(cache=True, **OPTIONS)(function)
+        except RuntimeError:  # nowhere to write the cache
+            dispatcher = numba.njit(**OPTIONS)(function)
+        with event.install_listener("numba:compile", _Announcer()):
+            return cast(Function, dispatcher.compile(argument_types))
+
+    return compiled
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        _announce()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("shardsim").warning("Compiling Shardsim's inner loops, once: about 10 s.")
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = [*sorted(folder.glob("*.py")), Path(__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -1,0 +1,68 @@
+"""How a chip with IEEE arithmetic turns one block of operands into one block of results."""
+
+import numpy as np
+
+from shardsim.config.errors import InputError
+from shardsim.ops.matmul.numerics import Numerics
+from shardsim.tensors.dtypes import (
+    Array,
+    DTypeName,
+    accumulator,
+    convert,
+    is_block_float,
+    is_integer,
+    storage,
+)
+
+
+def cast(values: Array, numerics: Numerics) -> Array:
+    """linalg's conversion of an input to the output's element type."""
+    out = "f32" if is_block_float(numerics.out) else numerics.out
+    if numerics.unsigned and values.dtype.kind == "i":
+        values = values.view(values.dtype.str.replace("i", "u"))
+    elif numerics.unsigned and is_integer(out) and values.dtype.kind != "u":
+        return _float_to_unsigned(values, out)
+    return convert(values, out)
+
+
+def _float_to_unsigned(values: Array, out: DTypeName) -> Array:
+    """The range is 0 to 2^bits, and the bits are then kept in the output's type."""
+    whole, bits = np.trunc(values.astype(np.float64)), 8 * storage(out).itemsize
+    if not ((whole >= 0) & (whole < 2.0**bits)).all():
+        problem = f"cast_unsigned has no {out} value for some of its floats"
+        raise InputError(problem, f"keep them from 0 to {2**bits - 1}, or use cast_signed")
+    return whole.astype(np.uint64).astype(storage(out))
+
+
+class Ieee:
+    """Casts the inputs, accumulates floats in at least f32, rounds once, and wraps integers."""
+
+    def __init__(self, numerics: Numerics) -> None:
+        self.numerics = numerics
+        self.sums = accumulator(numerics.out)
+
+    def lhs_parts(self, lhs: Array) -> list[Array]:
+        return [cast(lhs, self.numerics).astype(self.sums, copy=False)]
+
+    rhs_parts = lhs_parts
+
+    def block(
+        self, lhs: list[Array], rhs: list[Array], init: Array | None, bias: Array | None, k: int
+    ) -> Array:
+        """The K step `k` changes nothing here, as no partial sum is rounded."""
+        numerics = self.numerics
+        total = _integer_product(lhs[0], rhs[0]) if is_integer(numerics.out) else lhs[0] @ rhs[0]
+        for addend in (init, None if bias is None else cast(bias, numerics)):
+            if addend is not None:
+                total += addend.astype(self.sums)
+        if numerics.activation:
+            total = numerics.activation.on_tiles(total)
+        return convert(total, numerics.out)
+
+
+def _integer_product(lhs: Array, rhs: Array) -> Array:
+    """Wraps in the operands' type. Float64 is far quicker, and exact while sums stay small."""
+    floats = lhs.astype(np.float64), rhs.astype(np.float64)
+    bound = lhs.shape[-1] * np.prod([np.abs(each).max(initial=0) for each in floats])
+    product: Array = (floats[0] @ floats[1]).astype(np.int64) if bound < 2**53 else lhs @ rhs
+    return product.astype(lhs.dtype)

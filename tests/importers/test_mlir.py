@@ -127,7 +127,7 @@ def test_ops_in_a_loop_are_listed_and_not_modelled(tmp_path):
     workload, tallies = imported(tmp_path, text)
     assert list(workload["ops"]) == ["r"]
     assert tallies["linalg.matmul", "left out"].obstacle == "it is inside scf.for"
-    assert "1 linalg.matmul, 1 scf.for" in workload["notes"][0]
+    assert "1 scf.for, 1 linalg.matmul" in workload["notes"][0]
 
 
 def test_the_ttnn_dialect_gives_layouts_and_programs(tmp_path):
@@ -220,3 +220,50 @@ def test_deep_brackets_and_circular_aliases_are_refused(tmp_path):
     assert "nest deeper" in refusal(imported, tmp_path, VALID + "(" * 100_000)
     circular = "#a = #b\n#b = #a\n" + VALID.replace("ins", "indexing_maps = #a ins")
     assert "three maps" in refusal(imported, tmp_path, circular)
+
+
+def test_sizes_survive_a_cast_and_come_from_an_empty_tensors_operands(tmp_path):
+    open = "tensor<?x?xf32>"
+    text = f"""func.func @main(%a: tensor<3x7xf32>, %b: {open}) {{
+      %c5 = arith.constant 5 : index
+      %zero = arith.constant 0.0 : f32
+      %x = tensor.cast %a : tensor<3x7xf32> to {open}
+      %m = tensor.dim %x, %c0 : {open}
+      %e = tensor.empty(%m, %c5) : {open}
+      %c = linalg.fill ins(%zero : f32) outs(%e : {open}) -> {open}
+      %r = linalg.matmul ins(%x, %b : {open}, {open}) outs(%c : {open}) -> {open}
+    }}"""
+    imported(tmp_path, text)
+    result = shardsim.simulate(tmp_path / "w.yaml", timing_only=True)
+    assert result.ops["r"].flops == 2 * 3 * 7 * 5
+
+
+def test_a_buffer_that_an_unmodelled_op_writes_is_no_longer_zero(tmp_path):
+    fill = "%z = arith.constant 0.0 : f32\nlinalg.fill ins(%z : f32) outs(%c : memref<3x5xf32>)\n"
+    matmul = f"linalg.matmul ins(%a, %b : {TYPES}) outs(%c : tensor<3x5xf32>)"
+    for between, has_init in (("", False), ("memref.copy %d, %c : T to T\n", True)):
+        workload, _ = imported(tmp_path, fill + between + matmul.replace("tensor", "memref"))
+        assert ("init" in workload["ops"]["matmul"]) == has_init
+
+
+def test_loops_called_m_n_and_k_are_no_table_heading(tmp_path):
+    workload, _ = imported(tmp_path, "#map = affine_map<(b, m, n, k, l) -> (m, k)>\n" + VALID)
+    assert list(workload["ops"]) == ["r"]
+
+
+def test_a_broadcast_that_folding_batches_would_change_is_listed(tmp_path):
+    text = """%0 = "ttnn.matmul"(%a, %b) : (tensor<4x1x32x32xbf16>, tensor<1x4x32x32xbf16>)
+        -> tensor<4x4x32x32xbf16>
+    %1 = "ttnn.embedding"(%i, %t) : (tensor<2x4x32xui32>, tensor<512x128xbf16>)
+        -> tensor<2x4x32x128xbf16>
+    %2 = "ttnn.matmul"(%1, %w) : (tensor<2x4x32x128xbf16>, tensor<128x64xbf16>)
+        -> tensor<2x4x32x64xbf16>"""
+    _, tallies = imported(tmp_path, text)
+    assert "broadcasts" in tallies["ttnn.matmul", "left out"].obstacle
+    result = shardsim.simulate(tmp_path / "w.yaml", timing_only=True)
+    assert result.ops["matmul_2"].flops == 2 * (2 * 4 * 32) * 128 * 64
+
+
+def test_an_unknown_chip_is_not_guessed(tmp_path):
+    text = "#chip = #ttcore.chip_desc<{arch = <quasar>}>\n" + TTNN.replace("arch", "old")
+    assert "--hw" in refusal(imported, tmp_path, text)

@@ -59,6 +59,10 @@ def test_a_trace_keeps_software_gaps_and_drops_barrier_waits(tmp_path):
         ("ops:\n  y: {}", "use it as it is"),
         ("Dear reader,", "not one that Shardsim knows"),
         ("", "not one that Shardsim knows"),
+        ("Build started\n42\nBuild done", "not one that Shardsim knows"),
+        ("3 -1\n4 5", "cannot be negative"),
+        (TOPOLOGY.replace("1024", "1,024,5"), "given:2: this row has more cells"),
+        (TOPOLOGY.replace("QKT, 64", '"QKT, 64'), "given:2: a quote in this row"),
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, text, words):
@@ -118,3 +122,37 @@ def test_import_refuses_flags_that_would_lose_or_do_nothing(cli, tmp_path, flags
     status, _, errors = cli("import", "t.csv", *flags)
     assert (status, words in errors) == (2, True)
     assert (tmp_path / "t.csv").read_text() == TOPOLOGY
+
+
+def test_a_trace_lists_what_leaves_the_chip(tmp_path):
+    read = {"dx": 0, "dy": 1, "num_bytes": 64}
+    events = [
+        event(0, "READ", **read),
+        event(100, "WRITE", dst_device_id=1, **read),
+        event(300, "READ", noc="NOC_1", **read),
+        event(50, "WRITE", proc="ERISC", sx=9, sy=0, **read),
+    ]
+    workload, tallies = imported(tmp_path, json.dumps(events))
+    assert "another chip" in tallies["WRITE", "its recorded delay"].obstacle
+    assert "Ethernet" in tallies["WRITE", "left out"].obstacle
+    assert workload["ops"]["traffic"]["measured_ns"] == 300 - 20
+    assert any("both NoCs" in note for note in workload["notes"])
+
+
+def test_a_topology_from_pandas_keeps_its_names(tmp_path):
+    workload, _ = imported(tmp_path, ",Layer,M,N,K\n0,up,1,2,3\n1,#2 down,1,2,3\n")
+    assert list(workload["ops"]) == ["up", "#2 down"]
+
+
+def test_an_array_that_cannot_be_read_does_not_stop_the_others(tmp_path):
+    np.savez(tmp_path / "d.npz", ids=[[1, 2]], names=np.array([{}]), lengths=[2])
+    workload, tallies = imported(tmp_path, tmp_path / "d.npz")
+    assert list(workload["ops"]) == ["ids_out"]
+    assert sum(tally.count for tally in tallies.values()) == 3
+
+
+def test_a_workload_that_an_import_replaces_is_kept(tmp_path):
+    (tmp_path / "w.yaml").write_text("# my edits")
+    for _ in range(2):
+        imported(tmp_path, TOPOLOGY)
+    assert (tmp_path / "w.yaml.bak").read_text() == "# my edits"

@@ -164,3 +164,19 @@ def test_real_profiles_import_whole(tmp_path, reference_data, name, preset, core
         assert (op["op"] != "opaque") == row["OP CODE"].startswith(("Matmul", "Embeddings"))
     chip = shardsim.load_workload(tmp_path / "w.yaml").hardware
     assert (chip.name.split()[0], chip.dense_cores.count) == (preset, cores)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "chip", "words"),
+    [
+        ("1000", "2350", "blackhole_p150", "its clock is that of blackhole"),
+        ("1.23456E+12", "1.23457E+12", "wormhole_n150", "wormhole is assumed"),
+    ],
+)
+def test_the_clock_tells_the_chip_unless_it_was_rounded(tmp_path, start, end, chip, words):
+    fw = ("START CYCLE", "END CYCLE", "DURATION [ns]")
+    headings = ["OP CODE", "DEVICE KERNEL DURATION [ns]", *(f"DEVICE FW {each}" for each in fw)]
+    rows = [headings, ["Softmax", "900", start, end, "1000"], ["Total", "900"]]
+    workload, _ = imported(tmp_path, saved(rows))
+    assert (workload["hardware"], len(workload["ops"])) == (chip, 1)
+    assert words in workload["notes"][0]

@@ -30,6 +30,9 @@ def bags(tmp_path):
     ("text", "encoding"),
     [
         ("1 2 2\n7\n-\n0 9", "utf-8"),
+        ("[[1, 2, 2], [7], [], [0, 9]]", "utf-8"),
+        (",0,1,2\n0,1,2.0,2.0\n1,7,,\n2,-,,\n3,0,9.0,\n", "utf-8"),
+        ("1,0\t2,0\t2,0\n7\n-\n0\t9", "utf-8"),
         ("\n1,2,2\r\n7,,\r\n-,,\r\n0,9,\r\n\r\n", "utf-8-sig"),
         ("Batch 3, café\nid0;id1;id2\n1;2;2\n7;;\n-\n0;9;\n", "cp1252"),
         ('# ids\n"1"\t"2"\t2.0\n# more\n7 # alone\n[]\n[0, 9]\n', "utf-16"),
@@ -59,6 +62,9 @@ def test_text_gives_offsets_and_weights_too(bags, tmp_path):
     [
         ("1 2\n\n3", "ids.txt:2: a blank line is ambiguous"),
         ("1 2\n3 x", "ids.txt:2: 'x' is not a number"),
+        ("u1 2 3\n4 5 6", "ids.txt:1: 'u1' is not a number"),
+        ("0x10 2\n4 5", "ids.txt:1: '0x10' is not a number"),
+        ("1 2\n1.23457E+11 5", "ids.txt:2: a spreadsheet has rounded"),
         ("ids\n", "no line holds numbers"),
         ("1.5 2", "fractions"),
     ],

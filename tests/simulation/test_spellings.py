@@ -137,3 +137,28 @@ WORDS = st.text() | st.sampled_from(["no", "1e6", "1_0", "null", "010", "<<", "\
 @given(st.recursive(SCALARS | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)))
 def test_whatever_is_written_reads_back_the_same(data):
     assert parse_assignment(f"key={yaml_line(data)}") == ("key", data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [
+        ("hardware", "288", "288 GB/sec"),
+        ("hardware", "1500", "'+1500'"),
+        ("workload", "buffer: dram", "buffer: ttnn.DRAM_MEMORY_CONFIG"),
+        ("workload", "params: {size: 1000000}", "mine: [&p {size: 1e6}, unused]\nparams: *p"),
+    ],
+)
+def test_further_spellings(meaning, kind, old, new):
+    assert meaning(kind, old, new) == meaning(kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "words"),
+    [
+        ("hardware", "288", "288 gbps", "may mean bits"),
+        ("workload", "[32, 64]", "[1,536, 64]", "write 1536"),
+        ("workload", "params: {size: 1000000}", "parms: {a: &n 1, b: *n}", "'params'"),
+    ],
+)
+def test_slips_that_would_change_the_meaning(meaning, kind, old, new, words):
+    assert words in refusal(meaning, kind, old, new)

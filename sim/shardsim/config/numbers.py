@@ -25,8 +25,8 @@ ANY_UNIT: Mapping[str, float] = {**_BYTES, **_GB_PER_S, **_NS, **_MHZ}
 _LARGEST = 2**62  # every count and size must fit the packet loop's 64-bit integers
 _LONGEST_EXPRESSION = 1000
 _NUMBER = r"(?<![\w.])(?!0[xX])((?>\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?+)"
-_WITH_UNIT = re.compile(rf"{_NUMBER} *([^\W\d_]+(?:/s)?)\b")
-_BITS = re.compile(r"[KMGT]i?b(/s|ps)?")
+_WITH_UNIT = re.compile(rf"{_NUMBER} *([^\W\d_]+(?:/s(?:ec)?)?)\b")
+_BITS = re.compile(r"[KMGT]i?b(/s)?|[kKmMgGtT]i?bps")
 _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -71,7 +71,7 @@ def without_units(text: str, units: Mapping[str, float]) -> str:
     by_spelling = {unit.casefold(): size for unit, size in units.items()}
 
     def multiplied(match: re.Match[str]) -> str:
-        unit = match[2]
+        unit = match[2].replace("/sec", "/s")
         if _BITS.fullmatch(unit):
             fix = f"write {unit.replace('b', 'B').replace('ps', '/s')} for bytes, of 8 bits each"
             raise InputError(f"'{unit}' is ambiguous: it may mean bits", fix)
@@ -97,6 +97,8 @@ def _arithmetic(node: ast.expr, params: Params) -> Any:
             raise InputError(f"'{name}' is neither a number nor a param", fix)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
             return -_arithmetic(operand, params)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return _arithmetic(operand, params)
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_arithmetic(left, params), _arithmetic(right, params))
     raise SyntaxError

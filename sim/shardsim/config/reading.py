@@ -4,9 +4,10 @@ Plain scalars follow YAML 1.2 rather than PyYAML's 1.1, so `on` and `no` are nam
 number, `010` is ten and `2026-01-01` is text.
 """
 
+import difflib
 import re
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,15 @@ _INTEGER = re.compile(r"[-+]?\d(_?\d){0,99}")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def read_document(path: Path, keys: Container[str] = ()) -> Document:
-    """A top-level key outside `keys` is left out if it only holds anchors that the file uses."""
+def read_document(path: Path, keys: Collection[str] = ()) -> Document:
+    """A top-level key outside `keys` is left out if it holds anchors that the file uses."""
     text = read_text(path, MAX_YAML_BYTES, "keep tensor data in .npy files")
     data, places, templates = _parsed(str(path), text)
     if not isinstance(data, dict):
         found = "is empty" if data is None else "does not hold keys and values"
         raise InputError(f"the file {found}", "write `key: value` lines", place=f"{path}:1")
-    kept = {key: value for key, value in data.items() if key in keys or key not in templates}
+    holders = {key for key in templates if not difflib.get_close_matches(key, keys, cutoff=0.8)}
+    kept = {key: value for key, value in data.items() if key not in holders}
     return Document(kept, places, path.resolve().parent)
 
 
@@ -59,13 +61,13 @@ class _Reader:
         self.data = None if self._root is None else self._value(self._root, ())
 
     def templates(self) -> set[str]:
-        """The top-level keys whose value, or each of whose values, is used again elsewhere."""
+        """The top-level keys whose value, or one of whose values, is used again elsewhere."""
 
         def is_reused(node: yaml.Node) -> bool:
-            values = (
-                [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else []
-            )
-            return self._visits[node] > 1 or (bool(values) and all(map(is_reused, values)))
+            values = node.value if isinstance(node, yaml.CollectionNode) else []
+            if isinstance(node, yaml.MappingNode):
+                values = [value for _, value in values]
+            return self._visits[node] > 1 or any(map(is_reused, values))
 
         entries = self._root.value if isinstance(self._root, yaml.MappingNode) else []
         return {label.value for label, value in entries if is_reused(value)} - {"extends"}

@@ -1,7 +1,7 @@
 """Finds files by path or by the name of one that ships with the package, and follows `extends`."""
 
 import os
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -12,30 +12,28 @@ from shardsim.config.errors import InputError, suggest, under
 from shardsim.config.reading import read_document
 from shardsim.config.text import resolved
 
-Collection = Literal["hw_configs", "workloads", "workloads/sweeps"]
+Shelf = Literal["hw_configs", "workloads", "workloads/sweeps"]
 
 _MAX_EXTENDS = 16
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
-def shipped(collection: Collection) -> dict[str, Path]:
+def shipped(shelf: Shelf) -> dict[str, Path]:
     # A wheel holds the files inside the package; a checkout keeps them at its root.
-    in_wheel = _PACKAGE / collection
-    folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / collection
+    in_wheel = _PACKAGE / shelf
+    folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / shelf
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
-def find(name: str | os.PathLike[str], collection: Collection, folder: Path | None = None) -> Path:
+def find(name: str | os.PathLike[str], shelf: Shelf, folder: Path | None = None) -> Path:
     """The file that `name` means: a path, relative to `folder`, or else a shipped name."""
     path = resolved(name, folder or Path())
-    known = shipped(collection)
+    known = shipped(shelf)
     if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
         return path
     if (folded := str(name).lower().replace("-", "_")) in known:
         return known[folded]
-    what = {"hw_configs": "preset", "workloads": "shipped workload"}.get(
-        collection, "shipped sweep"
-    )
+    what = {"hw_configs": "preset", "workloads": "shipped workload"}.get(shelf, "shipped sweep")
     raise InputError(
         f"no file or {what} is called '{name}'",
         f"check the path, or name a {what}: {suggest(path.stem, known)}",
@@ -44,24 +42,24 @@ def find(name: str | os.PathLike[str], collection: Collection, folder: Path | No
 
 def read_named(
     name: str | os.PathLike[str],
-    collection: Collection,
-    keys: Container[str],
+    shelf: Shelf,
+    keys: Collection[str],
     folder: Path | None = None,
 ) -> Document:
     """The document that `name` means, called after its file unless it says otherwise."""
-    path = find(name, collection, folder)
+    path = find(name, shelf, folder)
     document = read_document(path, keys)
     return replace(document, data={"name": path.stem} | document.data)
 
 
-def with_bases(document: Document, collection: Collection, keys: Container[str]) -> Document:
+def with_bases(document: Document, shelf: Shelf, keys: Collection[str]) -> Document:
     """The document laid over the chain of files that it extends."""
     chain = [document]
     while (base := chain[-1].data.get("extends")) is not None:
         with chain[-1].locating(), under("extends"):
             if len(chain) > _MAX_EXTENDS:
                 raise InputError("the files extend each other in a circle", "remove one `extends`")
-            chain.append(read_named(str(base), collection, keys, chain[-1].folder))
+            chain.append(read_named(str(base), shelf, keys, chain[-1].folder))
     merged = reduce(lambda below, above: above.over(below), reversed(chain))
     return replace(
         merged, data={key: value for key, value in merged.data.items() if key != "extends"}

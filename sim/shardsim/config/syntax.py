@@ -48,7 +48,7 @@ def _check_events(text: str, source: str) -> None:
     """Measures the tree before it is built, so that nesting and aliases cannot exhaust the host."""
     opened: list[tuple[str | None, int]] = []  # each one's anchor, and the nodes before it
     sizes: dict[str | None, int] = {}
-    nodes, previous = 0, None
+    nodes, previous, lines = 0, None, text.split("\n")
     for event in yaml.parse(text, Loader=_Loader):
         place = f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}"
         if (tag := getattr(event, "tag", None)) and not _PLAIN_TAGS.fullmatch(tag):
@@ -63,7 +63,9 @@ def _check_events(text: str, source: str) -> None:
         elif isinstance(event, yaml.AliasEvent):
             nodes += sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.ScalarEvent):
-            _check_scalar(event, previous, place)
+            _check_scalar(event, place)
+            if isinstance(previous, yaml.ScalarEvent):
+                _check_thousands(previous, event, lines, place)
             nodes += 1
         check_size(len(opened), nodes, place)
         previous = event
@@ -78,17 +80,20 @@ def check_size(depth: int, nodes: int, place: str) -> None:
         )
 
 
-def _check_scalar(event: yaml.ScalarEvent, previous: yaml.Event | None, place: str) -> None:
-    if event.style:
-        return
-    if pasted := _PASTED.get(event.value[:1]):
+def _check_scalar(event: yaml.ScalarEvent, place: str) -> None:
+    if not event.style and (pasted := _PASTED.get(event.value[:1])):
         raise InputError(f"this line has {pasted}", "type plain spaces and quotes", place=place)
-    if (
-        isinstance(previous, yaml.ScalarEvent)
-        and re.fullmatch(r"\d{1,3},0\d\d", typed := f"{previous.value},{event.value}")
-        and previous.end_mark
-        and event.start_mark
-        and previous.end_mark.index + 1 == event.start_mark.index
-    ):
+
+
+def _check_thousands(
+    first: yaml.ScalarEvent, second: yaml.ScalarEvent, lines: list[str], place: str
+) -> None:
+    """[1,024] is one number to its writer, and so is the 1,536 of [1,536, 64]."""
+    typed, end, start = f"{first.value},{second.value}", first.end_mark, second.start_mark
+    if second.style or not (end and start and end.index + 1 == start.index):
+        return
+    line = "".join(lines[start.line : start.line + 1])
+    within = re.split(r"[\[\]]", line[: start.column])[-1] + line[start.column :].split("]")[0]
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed) and (", " in within or ",0" in typed):
         fix = f"write {typed.replace(',', '')}, or put a space after the comma"
         raise InputError(f"{typed} is ambiguous: YAML reads it as two numbers", fix, place=place)

@@ -12,6 +12,7 @@ from shardsim.config.numbers import evaluate
 
 _DELIMITERS = ",;\t"
 _MOST_TITLE_ROWS = 100
+_COMMENT = re.compile(r"#(?!\d)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
 
 
@@ -27,7 +28,7 @@ class Row:
 
     def number(self, heading: str) -> float | None:
         """None for an empty cell."""
-        if (text := self[heading]).lower() in ("", "-", "nan"):
+        if (text := self[heading]).lower() in ("", "-", "nan", "n/a", "#n/a"):
             return None
         try:
             return cell_number(text, self.delimiter)
@@ -52,7 +53,10 @@ def cell_number(text: str, delimiter: str) -> float:
         )
     if grouped and (grouped[1] != "." or grouped[2]):
         text = text.replace(grouped[1], "")
-    return evaluate(text if delimiter == "," else text.replace(",", "."), {})
+    try:
+        return evaluate(text if delimiter == "," else text.replace(",", "."), {})
+    except InputError:
+        raise InputError(f"'{text[:80]}' is not a number", "write one such as 1024") from None
 
 
 def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
@@ -64,18 +68,30 @@ def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -
             if is_header(headings := _headings(cells)):
                 _check_distinct(headings, f"{source}:{line}")
                 return [
-                    Row(dict(zip(headings, row, strict=False)), f"{source}:{at}", delimiter)
+                    _row(headings, row, f"{source}:{at}", delimiter)
                     for at, row in lines
-                    if row != cells and not row[0].startswith("#")
+                    if row != cells and not _COMMENT.match(row[0])
                 ]
     return None
 
 
+def _row(headings: list[str], cells: list[str], place: str, delimiter: str) -> Row:
+    if any(cells[len(headings) :]):
+        problem = f"this row has more cells than the {len(headings)} headings"
+        raise InputError(problem, f"quote any cell that holds a {delimiter!r}", place=place)
+    if len(cells) < len(headings) and "\n" in cells[-1]:
+        raise InputError("a quote in this row is never closed", 'add or remove a "', place=place)
+    return Row(dict(zip(headings, cells, strict=False)), place, delimiter)
+
+
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
     for cells in reader:
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield reader.line_num, stripped
+        # Files that were joined end to end each bring their BOM.
+        if any(stripped := [cell.lstrip("\ufeff").strip() for cell in cells]):
+            yield line, stripped
+        line = reader.line_num + 1
 
 
 def _headings(cells: list[str]) -> list[str]:

@@ -27,7 +27,7 @@ def assemble(draft: Draft, name: str, description: str) -> Imported:
             prepare(sections, hardware)
             break
         except InputError as error:  # what fits alone may not fit beside the others
-            _blamed(draft, names, error).leave_out(error.problem)
+            _blamed(draft, names, error).leave_out(_reason(error))
     tallies = draft.tallies or _tallies(draft.entries)
     notes = [*draft.notes, *_omissions(tallies)]
     labels = {"name": name, "description": description, "notes": notes}
@@ -50,9 +50,15 @@ def _leave_out_refused(draft: Draft, hardware: Hardware) -> None:
                 prepare(alone, hardware)
                 verdicts[key] = ""
             except InputError as error:
-                verdicts[key] = error.problem
+                verdicts[key] = _reason(error)
         if verdicts[key]:
             entry.leave_out(verdicts[key])
+
+
+def _reason(error: InputError) -> str:
+    """With the key inside the op or tensor, whose own name would keep alike ones apart."""
+    key = ".".join(map(str, error.key[2:]))
+    return f"{key}: {error.problem}" if key else error.problem
 
 
 def _sections(draft: Draft) -> tuple[dict[Value, str], Keys]:
@@ -115,11 +121,13 @@ def _blamed(draft: Draft, names: dict[Value, str], error: InputError) -> Entry:
 
 
 def _nothing_to_run(draft: Draft) -> InputError:
-    fix = "give a file with a matmul or an embedding, or try --hw reference"
+    fix = "give a file with a matmul or an embedding"
     if not draft.entries:
         return InputError(f"this {draft.format} holds no op", fix)
     first = min(draft.entries, key=lambda entry: not entry.obstacle)
     problem = f"no op can be modelled; {first.source}: {first.obstacle or 'it has no model'}"
+    if first.obstacle:
+        fix = "change that in the file, try another chip with --hw, or write the op in YAML"
     return InputError(problem, fix, place=first.place)
 
 
@@ -145,6 +153,9 @@ def tallied(times: Times) -> list[Tally]:
 def _omissions(tallies: list[Tally]) -> list[str]:
     counts: Counter[str] = Counter()
     for tally in tallies:
-        counts[tally.source] += tally.count * (tally.becomes == LEFT_OUT)
-    listed = ", ".join(f"{count:,} {source}" for source, count in (+counts).items())
-    return [f"The time leaves out what was neither modelled nor measured: {listed}."] * bool(listed)
+        if tally.becomes == LEFT_OUT:
+            counts[tally.source] += tally.count
+    listed = ", ".join(f"{count:,} {source}" for source, count in counts.items())
+    return (
+        [f"The time leaves out what was neither modelled nor measured: {listed}."] if listed else []
+    )

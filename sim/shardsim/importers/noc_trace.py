@@ -25,6 +25,7 @@ FORMAT = "NoC trace"
 
 _PROFILER_CYCLES = 20  # that recording the last event adds, as tt-npe reckons it
 _FLAG_BYTES = 4
+_AS_RECORDED = "its recorded delay"
 _BARRIER = re.compile(r"(READ|WRITE)_BARRIER_(START|END)")
 _ACCESS = re.compile(r"(READ|WRITE)(_|_INLINE|(_DRAM_SHARDED)?_WITH_\w+)?")
 
@@ -36,6 +37,7 @@ class _Event(BaseModel):
     type: str = ""  # none for the marker of a zone
     timestamp: int | None = None
     src_device_id: int = 0
+    dst_device_id: int = -1
     noc: str = "NOC_0"
     num_bytes: int = 0
     dx: int | None = None
@@ -45,28 +47,40 @@ class _Event(BaseModel):
     mcast_end_x: int = -1
     mcast_end_y: int = -1
 
+    @property
+    def is_ethernet(self) -> bool:
+        return "ERISC" in self.proc.upper()
+
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
     if not re.match(r"\s*\[\s*\{", text) or '"sx"' not in text:
         return None
     events, notes = _events(text, source), list[str]()
     device = ttnn.choose_device({e.src_device_id for e in events}, selection.device, source, notes)
+    fates: Times = defaultdict(list)
     events = [event for event in events if event.src_device_id == device]
+    for event in (event for event in events if event.type and event.is_ethernet):
+        fates[event.type, LEFT_OUT, "no model of Ethernet cores"].append(None)
+    events = [event for event in events if not event.is_ethernet]
     preset, floor = _chip(events, selection.hardware, source)
-    times = [event.timestamp for event in events if event.timestamp]
+    times = [event.timestamp for event in events if event.timestamp is not None]
     streams = defaultdict(list)
     for event in events:
         streams[event.sx, event.sy, event.proc].append(event)
-    writer = _Writer(floor, min(times, default=0), defaultdict(list))
+    writer = _Writer(floor, min(times, default=0), fates)
     scripts = [writer.script(each) for each in streams.values() if any(e.type for e in each)]
     cycles = max(times, default=0) - writer.start - _PROFILER_CYCLES
     measured_ns = round(cycles * 1000 / floor.hardware.clock_mhz, 1) if cycles > 0 else None
     notes.append("A trace has no addresses, so every access to a channel goes to one open row.")
     if not times:
         notes.append("The trace has no timestamps, so no software time lies between its events.")
+    if any(len({e.noc for e in each if e.num_bytes}) > 1 for each in streams.values()):
+        notes.append("A processor that used both NoCs is simulated on the one that it used first.")
+    if kept := sorted({source for source, becomes, _ in fates if becomes == _AS_RECORDED}):
+        notes.append(f"These take their recorded time, and move nothing: {', '.join(kept)}.")
     op = {"op": "transfer", "measured_ns": measured_ns, "scripts": scripts}
-    entries = [Entry(FORMAT, source, Value("traffic"), op)] * bool(scripts)
-    return Draft(FORMAT, preset, entries, {}, notes, True, tallied(writer.fates))
+    entries = [Entry(FORMAT, source, Value("traffic"), op)] if scripts else []
+    return Draft(FORMAT, preset, entries, {}, notes, True, tallied(fates))
 
 
 def _events(text: str, source: str) -> list[_Event]:
@@ -100,7 +114,7 @@ def _chip(events: list[_Event], given: str | None, source: str) -> tuple[str, Fl
     }
     if not known:
         stray = min(senders - _cores(floors[names[0]]).keys())
-        fix = "give --hw a file whose floor_plan has it" + ", or leave --hw out" * bool(given)
+        fix = "give --hw a file whose floor_plan has it" + (", or leave --hw out" if given else "")
         raise InputError(f"{names[0]} has no core at node {list(stray)}", fix, place=source)
     best = max(known, key=known.__getitem__)
     return best, floors[best]
@@ -134,10 +148,10 @@ class _Writer:
             try:
                 _delay(steps, gap - self._take(event, gap, network, states, steps))
             except NotModelledError as error:
-                fate = "its recorded delay" if event.timestamp else LEFT_OUT, str(error)
+                fate = LEFT_OUT if event.timestamp is None else _AS_RECORDED, str(error)
                 _delay(steps, gap)
             if event.type:
-                self.fates[event.type, *fate].append(gap if event.timestamp else None)
+                self.fates[event.type, *fate].append(None if event.timestamp is None else gap)
         return {
             "cores": self._cores[first.sx, first.sy],
             "noc": network,
@@ -150,11 +164,14 @@ class _Writer:
         """Adds an event's step, and returns how much of the gap after it that step stands for."""
         kind, costs = event.type.upper(), self.floor.hardware.dense_cores.issue_cycles
         way = "read" if kind.startswith("READ") else "write"
+        if event.dst_device_id not in (-1, event.src_device_id):
+            raise NotModelledError("its target is on another chip")
         if kind.endswith("SET_STATE"):
             states[way] = event
         elif barrier := _BARRIER.fullmatch(kind):
-            steps += ["barrier"] * (barrier[2] == "START")
-            return gap if barrier[2] == "START" else 0
+            if barrier[2] == "START":
+                steps.append("barrier")
+                return gap
         elif "MULTICAST" in kind:
             steps.append({"multicast": self._multicast(event)})
             return costs.multicast

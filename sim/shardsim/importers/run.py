@@ -6,8 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from shardsim.config.errors import InputError
+from shardsim.config.reading import MAX_YAML_BYTES
 from shardsim.config.syntax import compose
-from shardsim.config.text import read_text
+from shardsim.config.text import read_bytes, read_text
 from shardsim.config.writing import yaml_text
 from shardsim.importers import data, noc_trace, scalesim
 from shardsim.importers.assembly import assemble
@@ -17,10 +18,11 @@ from shardsim.importers.profile import table
 from shardsim.results.importing import Imported
 from shardsim.results.writing import check_folder, content_writer, write_files
 from shardsim.tensors.files import binary_reader
+from shardsim.tensors.samples import holds_samples
 
 # Each takes the text and the file's name, and returns None if the text is not in its format.
 Reader = Callable[[str, str, Selection], Draft | None]
-_READERS: tuple[Reader, ...] = (noc_trace.read, table.read, scalesim.read, module.read)
+_READERS: tuple[Reader, ...] = (noc_trace.read, table.read, module.read, scalesim.read)
 _FLAGS = {"--device": (table.FORMAT, noc_trace.FORMAT), "--signpost": (table.FORMAT,)}
 
 
@@ -38,7 +40,13 @@ def import_file(file: Path, out: Path, selection: Selection) -> Imported:
     imported = assemble(draft, out.stem, f"Imported from {file.name}")
     text = yaml_text(_with_paths_from(out.parent, imported.workload))
     compose(text, str(out))  # so that a workload past the limits is not written
-    write_files(out.parent, {out.name: content_writer(text.encode())})
+    contents = {out.name: text.encode()}
+    if out.is_file() and (earlier := read_bytes(out, MAX_YAML_BYTES)) not in (
+        b"",
+        contents[out.name],
+    ):
+        contents[f"{out.name}.bak"] = earlier  # which the user may have edited
+    write_files(out.parent, {name: content_writer(each) for name, each in contents.items()})
     return imported
 
 
@@ -51,7 +59,7 @@ def _draft(file: Path, selection: Selection) -> Draft:
             return draft
     if re.search(r"(?m)^(ops|axes|extends):", text):
         raise InputError("this is one of Shardsim's own files", "use it as it is", place=str(file))
-    if re.search(r"(?m)^[\d \t,;\[\]\"]*\d[\d \t,;\[\]\"]*$", text):
+    if holds_samples(text):
         return data.read(file, selection)
     raise InputError(
         "the format is not one that Shardsim knows",

@@ -1,5 +1,8 @@
 """SCALE-Sim's GEMM topology: a layer's name, M, N and K in each row, and perhaps its sparsity."""
 
+import re
+from operator import not_
+
 from shardsim.config.errors import InputError
 from shardsim.config.tables import Row, find_table
 from shardsim.importers.draft import Draft, Entry, Selection, Value
@@ -17,7 +20,9 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     draft = Draft(FORMAT, selection.hardware or "reference", list(map(_entry, rows)))
     draft.notes.append("A topology gives no dtypes, so bf16 is assumed.")
     if sparse := sum(_is_sparse(row) for row in rows):
-        draft.notes.append(f"N:M sparsity is not modelled, so {sparse} sparse layers run as dense.")
+        draft.notes.append(
+            f"N:M sparsity is not modelled. Sparse layers that run as dense: {sparse}."
+        )
     return draft
 
 
@@ -33,8 +38,11 @@ def _entry(row: Row) -> Entry:
 
 
 def _others(row: Row) -> list[str]:
-    return [cell for heading, cell in row.cells.items() if heading not in ("m", "n", "k")] or [""]
+    """Those under no heading come last, since pandas writes its index so."""
+    headings = sorted((each for each in row.cells if each not in ("m", "n", "k")), key=not_)
+    return [row[heading] for heading in headings] or [""]
 
 
 def _is_sparse(row: Row) -> bool:
-    return any(len(set(cell.split(":"))) > 1 for cell in _others(row)[1:])
+    ratios = (re.fullmatch(r"(\d+):(\d+)", cell) for cell in _others(row)[1:])
+    return any(ratio and ratio[1] != ratio[2] for ratio in ratios)

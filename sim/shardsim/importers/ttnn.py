@@ -25,19 +25,23 @@ _PROGRAMS: dict[str, ProgramKind] = {
 _FLAGS = ("fuse_batch", "mcast_in0", "transpose_mcast")
 
 
-def architecture_in(text: str) -> str | None:
-    return next((name for name in PRESETS if name in text.lower()), None)
+def architecture_in(text: str, source: str) -> str:
+    for name in PRESETS:
+        if name in text.lower():
+            return name
+    raise InputError(f"Shardsim has no chip '{text[:40]}'", "name one with --hw", place=source)
 
 
-def chip(architecture: str, cores: int | None = None) -> str | Keys:
+def chip(architecture: str, cores: int, notes: list[str]) -> str | Keys:
     """The preset that has so many cores or, if none has, a corner of one that has more."""
     presets = [load_hardware(name) for name in PRESETS[architecture]]
-    whole = next((p for p in presets if p.dense_cores.count >= (cores or 0)), presets[-1])
+    whole = next((p for p in presets if p.dense_cores.count >= cores), presets[-1])
     columns, most_rows = whole.dense_cores.grid
-    if not cores or cores >= whole.dense_cores.count or not whole.floor_plan:
+    if cores in (0, whole.dense_cores.count) or not whole.floor_plan:
         return whole.name
     rows = cores // columns if cores % columns == 0 else largest_divisor(cores, math.isqrt(cores))
     if cores // rows > columns or rows > most_rows:
+        notes.append(f"No grid has {cores} cores, so all {whole.dense_cores.count} are used.")
         return whole.name
     plan = whole.floor_plan
     return {
@@ -55,7 +59,7 @@ def chip(architecture: str, cores: int | None = None) -> str | Keys:
 def one_batch_axis(shape: list[int]) -> list[int]:
     """The same tensor, with all its batch axes folded into the last of them."""
     batch = shape[:-2]
-    return [1] * (len(batch) - 1) + [math.prod(batch)] * bool(batch) + shape[-2:]
+    return [*(1 for _ in batch[1:]), math.prod(batch), *shape[-2:]] if batch else shape
 
 
 def program(config: str, fields: Mapping[str, Any]) -> Keys:
@@ -83,8 +87,8 @@ def matmul(operands: list[Value], out: Keys, transposes: list[bool], program: Ke
     if len(operands) not in (2, 3) or min(len(each.keys["shape"]) for each in operands[:2]) < 2:
         raise NotModelledError("it does not multiply two matrices")
     maps = [
-        "b" * (math.prod(value.keys["shape"][:-2]) > 1) + (loops[::-1] if is_transposed else loops)
-        for value, loops, is_transposed in zip(operands, PLAIN, transposes, strict=False)
+        ("b" if math.prod(value.keys["shape"][:-2]) > 1 else "") + loops[:: -1 if transposed else 1]
+        for value, loops, transposed in zip(operands, PLAIN, transposes, strict=False)
     ]
     maps.append("bmn" if "b" in "".join(maps) else "mn")
     memory = out["memory"]

@@ -29,6 +29,9 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
     listed = {name: op for name, op in listed_ops(after).items() if name in before.ops}
+    if not listed:
+        yield Text("Every op's time is given, so there is nothing to tune.")
+        return
     if before.given_ns:
         old, new = (sum(op.time_ns for op in simulated_ops(r).values()) for r in (before, after))
         yield Text(

@@ -94,6 +94,8 @@ def _open_npz(path: Path) -> DataFile:
         members = {member.filename: member for member in archive.infolist()}
     if any(name.endswith(".pkl") for name in members):
         raise _pickle_refusal(path)
+    if "xl/workbook.xml" in members:
+        raise InputError(f"{path} is an Excel workbook", "save it as CSV")
     arrays = {name[:-4]: partial(read, m) for name, m in members.items() if name.endswith(".npy")}
     if not arrays:
         raise InputError(f"{path} is an archive with no arrays", _SAVE_ANOTHER_WAY)

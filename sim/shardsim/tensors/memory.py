@@ -19,13 +19,27 @@ _SHARD_KEYS = ("shards", "shard_shape", "grid")
 class Memory(Settings):
     shorthand: ClassVar = "buffer"
 
-    buffer: Annotated[Buffer, one_of(Buffer)] | None = None
+    buffer: (
+        Annotated[Buffer, one_of(Buffer, dram_memory_config="dram", l1_memory_config="l1")] | None
+    ) = None
     layout: Annotated[LayoutKind, one_of(LayoutKind)] | None = None
     shards: Count | None = None
     shard_shape: Size2D | None = None
     grid: Size2D | None = None
     orientation: Annotated[Orientation, one_of(Orientation, col_major="column_major")] | None = None
-    pages: Annotated[PageKind, one_of(PageKind, tile="tiles", row_major="rows")] | None = None
+    pages: (
+        Annotated[
+            PageKind,
+            one_of(
+                PageKind,
+                tile="tiles",
+                tile_layout="tiles",
+                row_major="rows",
+                row_major_layout="rows",
+            ),
+        ]
+        | None
+    ) = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,18 +1,16 @@
-"""linalg's matmuls, and the constants and fills that feed them.
+"""linalg's matmuls.
 
 What MLIR's verifier refuses is refused here too, by an `InputError`.
 """
 
-import math
 import re
 from collections import defaultdict
-from contextlib import suppress
 
 from shardsim.config.errors import InputError
-from shardsim.importers.draft import Entry, Keys, Value
+from shardsim.importers.draft import Entry, Value
 from shardsim.importers.mlir.operations import Operation, arguments, operations
 from shardsim.importers.mlir.scope import Scope
-from shardsim.importers.mlir.syntax import Aliases, Nodes, after, inside, joined, split
+from shardsim.importers.mlir.syntax import Aliases, inside, joined, split
 from shardsim.importers.mlir.types import OpenSize, Shaped, shaped
 from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, parse_maps, split_maps
 
@@ -32,41 +30,6 @@ _CASTS = {
     **dict.fromkeys(("arith.extf", "arith.truncf", "arith.trunci", "arith.convertf"), ""),
 }
 _BODIES = (["arith.mulf", "arith.addf"], ["arith.muli", "arith.addi"], ["arith.andi", "arith.ori"])
-
-
-def note_constant(op: Operation, scope: Scope) -> bool:
-    """Whether it is a constant or a fill whose value is known, and is now in `scope`."""
-    if op.name == "arith.constant" and op.results:
-        value = op.attributes.get("value", []) if op.is_generic else op.nodes
-        literal = next(iter(split(scope.aliases.resolve(value), ":")), [])
-        is_splat = bool(literal) and literal[0].text == "dense"
-        number = _number(inside(literal, "<") if is_splat else literal)
-        if number is not None and is_splat:
-            scope.result(op).keys = _filled(number)
-        elif number is not None:
-            scope.scalars[op.results[0]] = number
-        return number is not None
-    names = _operands(op)[0] if op.name == "linalg.fill" else []
-    if len(names) != 2 or names[0] not in scope.scalars:
-        return False
-    if op.results:
-        scope.result(op)
-    else:  # a memref is filled in place
-        scope.values.pop(names[1], None)
-    scope.use([*op.results, names[1]][0], _filled(scope.scalars[names[0]]))
-    return True
-
-
-def _number(nodes: Nodes) -> float | None:
-    with suppress(ValueError):
-        number = float(joined(nodes))
-        if math.isfinite(number):
-            return int(number) if number.is_integer() else number
-    return None
-
-
-def _filled(number: float) -> Keys:
-    return {"fill": {"kind": "constant", "value": number} if number else "zeros"}
 
 
 def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
@@ -100,16 +63,8 @@ def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
     }
 
 
-def _operands(op: Operation) -> tuple[list[str], list[Nodes]]:
-    if op.is_generic:
-        return op.operands, op.operand_types
-    groups = [inside(after(op.nodes, word)[:1], "(") for word in ("ins", "outs")]
-    names = [node.text for group in groups for node in group if node.text.startswith("%")]
-    return names, [type for group in groups for type in split(after(group, ":"))]
-
-
 def _checked_operands(op: Operation, aliases: Aliases) -> tuple[list[str], list[Shaped]]:
-    names, written = _operands(op)
+    names, written = op.typed_operands
     if len(names) != len(_ROLES) or len(written) != len(_ROLES):
         raise InputError("it needs two inputs and an init, each with a type", _FORM)
     if op.is_generic and not op.attributes.keys() & {

@@ -6,7 +6,7 @@ from dataclasses import replace
 from shardsim.config.errors import InputError
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Entry, Selection, Value
-from shardsim.importers.mlir import linalg, ttnn_dialect
+from shardsim.importers.mlir import constants, linalg, ttnn_dialect
 from shardsim.importers.mlir.operations import Operation, operations
 from shardsim.importers.mlir.scope import Scope
 from shardsim.importers.mlir.syntax import Aliases, Nodes, joined, parse
@@ -18,9 +18,10 @@ OPEN_SIZE = 64  # for a `?` that nothing fixes
 _LOOKS_LIKE_MLIR = re.compile(r'\bfunc\.func\b|\blinalg\.\w+\s|"(linalg|ttnn)\.\w+"\s*\(')
 _CONTAINERS = re.compile(r"(\w+\.)?(\w+_)?module|func\.func|util\.func")
 _RENAMES = ("tensor.cast", "memref.cast")
+_ALLOCATIONS = ("tensor.empty", "memref.alloc", "memref.alloca")
 # Ops that only declare, allocate or free, and so take no time on the chip.
 _BOOKKEEPING = re.compile(
-    r"(\w+\.)?(return|yield)|tensor\.(empty|dim)|memref\.(alloca?|dealloc|dim)"
+    r"(\w+\.)?(return|yield)|tensor\.dim|memref\.(dealloc|dim)"
     r"|ttnn\.(deallocate|empty|\w*(get|open|close)_device)|tt(core)?\.device"
 )
 
@@ -31,12 +32,15 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     walk = _Walk(source)
     walk.block(parse(text, source), Scope(Aliases()))
     is_ttnn = any(entry.source.startswith("ttnn.") for entry in walk.entries)
-    named = re.search(r"\barch\s*=\s*<(\w+)>", text)
-    usual = ttnn.chip(ttnn.architecture_in(named[1] if named else "") or "wormhole")
-    hardware = selection.hardware or (usual if is_ttnn else "reference")
-    draft = Draft(FORMAT, hardware, walk.entries, resident_inputs=not is_ttnn)
-    if is_ttnn and not named and not selection.hardware:
-        draft.notes.append(f"The file names no chip, so {usual} is assumed; see --hw.")
+    draft = Draft(
+        FORMAT, selection.hardware or "reference", walk.entries, resident_inputs=not is_ttnn
+    )
+    if is_ttnn and not selection.hardware:
+        named = re.search(r"\barch\s*=\s*<(\w+)>", text)
+        architecture = ttnn.architecture_in(named[1], source) if named else "wormhole"
+        draft.hardware = ttnn.PRESETS[architecture][0]
+        if not named:
+            draft.notes.append(f"The file names no chip, so {draft.hardware} is assumed; see --hw.")
     if walk.functions > 1:
         draft.notes.append(f"The file's {walk.functions} functions each run once, in order.")
     _name_open_sizes(draft)
@@ -57,7 +61,10 @@ class _Walk:
                 self._container(op, scope, obstacle)
             elif op.name in _RENAMES and op.results and op.operands:
                 scope.values[op.results[0]] = scope.use(op.operands[0], {})
-            elif not _BOOKKEEPING.fullmatch(op.name) and not linalg.note_constant(op, scope):
+                constants.note_cast(op, scope)
+            elif op.name in _ALLOCATIONS and op.results:
+                constants.note_allocation(op, scope)
+            elif not _BOOKKEEPING.fullmatch(op.name) and not constants.note_constant(op, scope):
                 self._add(op, scope, obstacle)
 
     def _container(self, op: Operation, scope: Scope, obstacle: str) -> None:
@@ -82,6 +89,10 @@ class _Walk:
                     ttnn_dialect.convert(op, scope, entry)
         except InputError as error:
             raise InputError(error.problem, error.fix, (op.name, *error.key), entry.place) from None
+        if op.name == "arith.constant":
+            entry.leave_out("random values stand in for its own")
+        if not entry.op:
+            constants.forget_fills(op, scope)
         if not op.name.startswith(("linalg.", "stablehlo.")):  # whose regions are of scalars
             for region in op.regions:
                 self.block(region, Scope(scope.aliases), obstacle or f"it is inside {op.name}")

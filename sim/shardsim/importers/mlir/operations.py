@@ -32,6 +32,15 @@ class Operation:
         return split(inside(after(self.nodes, ":"), "("))
 
     @property
+    def typed_operands(self) -> tuple[list[str], list[Nodes]]:
+        """Of a generic op, or of one that is written with `ins` and `outs`."""
+        if self.is_generic:
+            return self.operands, self.operand_types
+        groups = [inside(after(self.nodes, word)[:1], "(") for word in ("ins", "outs")]
+        names = [node.text for group in groups for node in group if node.text.startswith("%")]
+        return names, [type for group in groups for type in split(after(group, ":"))]
+
+    @property
     def result_types(self) -> list[Nodes]:
         types = after(self.nodes, "->") or after(self.nodes, "to")
         return split(types[0].items if types and types[0].text == "(" else types)

@@ -1,7 +1,9 @@
 """The ops of tt-mlir's TTNN dialect, whose types say where each tensor lies."""
 
+import math
 import re
 from collections.abc import Callable
+from itertools import dropwhile
 from typing import Any
 
 from shardsim.config.errors import InputError
@@ -29,6 +31,13 @@ class _Op:
             if shaped(type, self.aliases)  # rather than a device
         ]
         self.out = out.keys = _tensor(op.result_types[0], self.aliases)
+        self._types = [shaped(type, self.aliases) for type in op.operand_types]
+
+    def check_batches(self) -> None:
+        """Batch axes are folded into one, which keeps only a broadcast over all of them."""
+        batches = {tuple(dropwhile(lambda size: size == 1, t.sizes[:-2])) for t in self._types if t}
+        if len(batches - {()}) > 1:
+            raise NotModelledError("it broadcasts over some of its batch axes")
 
     def inputs(self, count: int) -> list[Value]:
         """Older files pass the output as one more operand."""
@@ -54,6 +63,7 @@ class _Op:
 
 
 def _matmul(op: _Op) -> Keys:
+    op.check_batches()
     program: Keys = {}
     if config := op.attributes.get("matmul_program_config"):
         program = ttnn.program(config[0].text, op.struct("matmul_program_config"))
@@ -75,6 +85,8 @@ def _matmul(op: _Op) -> Keys:
 
 def _embedding(op: _Op) -> Keys:
     ids, weight = op.inputs(2)
+    if len(shape := ids.keys["shape"]) > 2:
+        ids = Value(ids.name, ids.keys | {"shape": [math.prod(shape[:-1]), shape[-1]]})
     return {"op": "embedding", "input": ids, "weight": weight} | _output(op)
 
 
@@ -91,6 +103,7 @@ def _reshard(op: _Op) -> Keys:
 
 
 def _elementwise(op: _Op) -> Keys:
+    op.check_batches()
     inputs = op.inputs(2 if op.kind in ("add", "multiply") else 1)
     return {"op": "elementwise", "fn": op.kind, "inputs": inputs} | _output(op)
 

@@ -18,7 +18,7 @@ _MEMORY = re.compile(r"(?:dev_\d+_)?(dram|l1)(?:_small)?_(interleaved|\w+_sharde
 _ACTIVATION = re.compile(r"UnaryOpType::(\w+)(?:[;,]\s*params?=\{([^}]*)\})?")
 
 
-def entry(row: Row, number: int, previous: Row) -> Entry:
+def entry(row: Row, number: int, previous: Row | None) -> Entry:
     short = re.sub(r".*(::|\.)|(?i:_?(device)?_?operation)$|Op$", "", row["op code"])
     kind = re.sub(r"\W+|(?<=[a-z0-9])(?=[A-Z][a-z])", "_", short).lower()
     on_host = "cpu" in row["op type"] or "python" in row["op type"]
@@ -38,7 +38,7 @@ def entry(row: Row, number: int, previous: Row) -> Entry:
     return result
 
 
-def _matmul(row: Row, name: str, previous: Row) -> Keys:
+def _matmul(row: Row, name: str, previous: Row | None) -> Keys:
     attributes = row["attributes"]
     if re.search(r"tile_shape=\{(?!32\D+32\})", attributes):
         raise NotModelledError("its tiles are not 32x32")
@@ -76,11 +76,10 @@ def _program(attributes: str) -> Keys:
     return program
 
 
-def _holders(row: Row, previous: Row, program: Keys) -> int | None:
+def _holders(row: Row, previous: Row | None, program: Keys) -> int | None:
     """How many cores hold lhs: as the op before left it, or else as many as hold the output."""
     lhs, out = _shape(row, "input_0"), _shape(row, "output_0")
-    shard_shape = _shard_shape(previous)
-    if shard_shape and previous is not row and _shape(previous, "output_0") == lhs:
+    if previous and _shape(previous, "output_0") == lhs and (shard_shape := _shard_shape(previous)):
         return ceil_div(lhs[-1], shard_shape[1])
     cores = ceil_div(ceil_div(out[-1], TILE), program.get("per_core_n") or 1)
     return None if ceil_div(lhs[-1], TILE) % (cores * (program.get("in0_block_w") or 1)) else cores
@@ -133,7 +132,7 @@ def _shape(row: Row, prefix: str) -> list[int]:
     if not all(sizes):
         return []
     _, batch, *matrix = ttnn.one_batch_axis([int(size[1]) for size in sizes if size])
-    return [batch] * (batch != 1) + matrix
+    return matrix if batch == 1 else [batch, *matrix]
 
 
 def _shard_shape(row: Row) -> list[int] | None:

@@ -1,6 +1,7 @@
 """Selects the rows of one device between two signposts, and tells which chip ran them."""
 
 import re
+import statistics
 from collections import Counter
 
 from shardsim.config.errors import InputError, suggest
@@ -13,6 +14,7 @@ FORMAT = "TT-Metal profile"
 
 _OPENS, _CLOSES = "(start(ed)?|begin)", "(end(ed)?|finish(ed)?|stop|done)"
 _BLACKHOLE_LEAST_GHZ = 1.1
+_LEAST_GHZ, _MOST_GHZ = 0.4, 1.6  # beyond these, a spreadsheet has rounded the cycles
 _LEAST_TELLING_OPS = 20  # that all use the same, largest number of cores
 
 
@@ -20,7 +22,7 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     rows = find_table(text, source, lambda headings: "op code" in headings)
     if rows is None:
         return None
-    rows = [row for row in rows if row["op code"]]
+    rows = [row for row in rows if row["op code"].lower() not in ("", "total", "grand total")]
     if not any(KERNEL_TIME in row.cells for row in rows):
         fix = "give the ops_perf_results CSV that the profiler writes"
         raise InputError(f"no row has a {KERNEL_TIME.upper()}", fix, place=source)
@@ -33,9 +35,10 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
         for at in span
         if not _is_signpost(rows[at]) and rows[at].number("device id") in (device, None)
     ]
-    entries = [entry(rows[at], at + 1, rows[kept[n - 1]]) for n, at in enumerate(kept)]
+    earlier = [None, *(rows[at] for at in kept)]
+    entries = [entry(rows[at], at + 1, row) for at, row in zip(kept, earlier, strict=False)]
     if guessed := sum("program" in e.op and "kind" not in e.op["program"] for e in entries):
-        notes.append(f"{guessed} matmuls have no recorded program, so TT-NN's choice is assumed.")
+        notes.append(f"TT-NN's choice is assumed for matmuls with no recorded program: {guessed}.")
     if any(each.op.get("op", "").startswith("embedding") for each in entries):
         notes.append("A profile has no ids, so uniform ones are assumed.")
     return Draft(FORMAT, hardware, entries, notes=notes)
@@ -84,10 +87,14 @@ def _device(rows: list[Row], wanted: int | None, source: str, notes: list[str]) 
 
 
 def _hardware(rows: list[Row], source: str, notes: list[str]) -> str | Keys:
-    architecture = ttnn.architecture_in(" ".join({row["device arch"] for row in rows}))
-    if architecture is None:
-        architecture = _architecture_by_clock(rows, source)
+    if named := " ".join({row["device arch"] for row in rows}).strip():
+        architecture = ttnn.architecture_in(named, source)
+    elif clock_ghz := _clock_ghz(rows):
+        architecture = "blackhole" if clock_ghz > _BLACKHOLE_LEAST_GHZ else "wormhole"
         notes.append(f"The profile names no chip; its clock is that of {architecture}.")
+    else:
+        architecture = "wormhole"
+        notes.append("The profile tells neither chip nor clock, so wormhole is assumed; see --hw.")
     cores = max(int(row.number("available worker core count") or 0) for row in rows)
     if not cores:
         used = Counter(int(row.number("core count") or 0) for row in rows)
@@ -95,14 +102,14 @@ def _hardware(rows: list[Row], source: str, notes: list[str]) -> str | Keys:
             notes.append(f"No op used more than {cores} cores, so the chip is given that many.")
     if architecture == "blackhole":
         notes.append("A profile does not tell a p100 from a p150, which is assumed; see --hw.")
-    return ttnn.chip(architecture, cores)
+    return ttnn.chip(architecture, cores, notes)
 
 
-def _architecture_by_clock(rows: list[Row], source: str) -> str:
-    for row in rows if not any(row["device arch"] for row in rows) else ():
+def _clock_ghz(rows: list[Row]) -> float | None:
+    clocks = []
+    for row in rows:
         start, end = (row.number(f"device fw {edge} cycle") for edge in ("start", "end"))
-        if start and end and end > start and (time_ns := row.number("device fw duration [ns]")):
-            return "blackhole" if (end - start) / time_ns > _BLACKHOLE_LEAST_GHZ else "wormhole"
-    if not any(row["device arch"] for row in rows):
-        return "wormhole"
-    raise InputError("its chip is not one that Shardsim has", "name one with --hw", place=source)
+        if start and end and (time_ns := row.number("device fw duration [ns]")):
+            clocks.append((end - start) / time_ns)
+    usual = statistics.median(clocks or [0])
+    return usual if _LEAST_GHZ < usual < _MOST_GHZ else None

@@ -1,0 +1,81 @@
+"""What is known before anything runs: constants, fills, and sizes that a `?` hides."""
+
+import math
+from contextlib import suppress
+
+from shardsim.importers.draft import Keys
+from shardsim.importers.mlir.operations import Operation
+from shardsim.importers.mlir.scope import Scope
+from shardsim.importers.mlir.syntax import Nodes, after, inside, joined, split
+from shardsim.importers.mlir.types import OpenSize, shaped
+
+
+def note_constant(op: Operation, scope: Scope) -> bool:
+    """Whether it is a constant or a fill whose value is known, and is now in `scope`."""
+    if op.name == "arith.constant" and op.results:
+        value = op.attributes.get("value", []) if op.is_generic else op.nodes
+        literal = next(iter(split(scope.aliases.resolve(value), ":")), [])
+        is_splat = bool(literal) and literal[0].text == "dense"
+        number = _number(inside(literal, "<") if is_splat else literal)
+        if number is not None and is_splat:
+            scope.result(op).keys = _filled(number)
+        elif number is not None:
+            scope.scalars[op.results[0]] = number
+        return number is not None
+    names = op.typed_operands[0] if op.name == "linalg.fill" else []
+    if len(names) != 2 or names[0] not in scope.scalars:
+        return False
+    sized = {key: value for key, value in scope.use(names[1], {}).keys.items() if key == "shape"}
+    if op.results:
+        scope.result(op)
+    else:  # a memref is filled in place
+        del scope.values[names[1]]
+    scope.use([*op.results, names[1]][0], sized | _filled(scope.scalars[names[0]]))
+    return True
+
+
+def forget_fills(op: Operation, scope: Scope) -> None:
+    """An op with no result may have written any memref that is not among its `ins`."""
+    names = [*op.operands, *(node.text for node in inside(op.nodes, "("))]
+    if outs := inside(after(op.nodes, "outs")[:1], "("):
+        names = [node.text for node in outs]
+    for name in [] if op.results else names:
+        if name in scope.values and "fill" in scope.values[name].keys:
+            del scope.values[name]
+
+
+def note_cast(op: Operation, scope: Scope) -> None:
+    source = op.operand_types if op.is_generic else split(after(op.nodes, ":"), "to")
+    types = [shaped(nodes, scope.aliases) for nodes in (*source[:1], *op.result_types)]
+    if len(types) == 2 and types[0] and types[1] and types[0].sizes != types[1].sizes:
+        sizes = [a or b for a, b in zip(types[0].sizes, types[1].sizes, strict=False)]
+        _note_sizes(op.results[0], sizes, scope)
+
+
+def note_allocation(op: Operation, scope: Scope) -> None:
+    """Its operands give the sizes that its type leaves open."""
+    type = shaped(next(iter(op.result_types), after(op.nodes, ":")), scope.aliases)
+    given = (int(scope.scalars.get(joined(name), 0)) for name in split(inside(op.nodes, "(")))
+    scope.values.pop(op.results[0], None)
+    if type and None in type.sizes:
+        sizes = [next(given, None) or None if size is None else size for size in type.sizes]
+        _note_sizes(op.results[0], sizes, scope)
+
+
+def _note_sizes(name: str, sizes: list[int | None], scope: Scope) -> None:
+    value = scope.use(name, {"shape": [OpenSize() if size is None else size for size in sizes]})
+    for size, known in zip(value.keys["shape"], sizes, strict=False):
+        if isinstance(size, OpenSize):
+            size.root.known = size.root.known or known
+
+
+def _number(nodes: Nodes) -> float | None:
+    with suppress(ValueError):
+        number = float(joined(nodes))
+        if math.isfinite(number):
+            return int(number) if number.is_integer() else number
+    return None
+
+
+def _filled(number: float) -> Keys:
+    return {"fill": {"kind": "constant", "value": number} if number else "zeros"}

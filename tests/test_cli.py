@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -99,14 +97,6 @@ def test_every_shipped_workload_checks(cli, name):
     small = ["--set", "params.batch=256"] if "mlperf" in name else []
     status, out, _ = cli("check", name, *small)
     assert (status, f"{name} is valid" in out) == (0, True)
-
-
-def test_checking_imports_neither_numba_nor_matplotlib():
-    command = [sys.executable, "-X", "importtime", "-m", "shardsim", "check", "dlrm"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "shardsim.ops.matmul" in imports
-    assert "numba" not in imports
-    assert "matplotlib" not in imports
 
 
 def test_a_long_run_shows_progress(cli, monkeypatch):

@@ -22,7 +22,8 @@ PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *sorted((ROOT / "docs").glo
 def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text()
-    for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
+    examples = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text)
+    for language, code in [] if page.name == "extending.md" else examples:  # which has its own test
         if language == "python":
             exec(code, {})
         elif language == "yaml":

@@ -22,11 +22,12 @@ class Figure:
         return (self.least or 0) <= self.value <= (self.most or float("inf"))
 
     def row(self) -> tuple[str, ...]:
-        target = f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
-        target = target + self.unit + ("" if self.is_met else ", **missed**")
+        bounds = {"at least": self.least, "at most": self.most}
+        target = [f"{words} {bound:g}{self.unit}" for words, bound in bounds.items() if bound]
+        if not self.is_met:
+            target.append("**missed**")
         digits = 0 if self.value >= 20 else 1
-        shown = f"{self.value:,.{digits}f}{self.unit}"
-        return self.work, shown, target if self.least or self.most else "", self.detail
+        return self.work, f"{self.value:,.{digits}f}{self.unit}", ", ".join(target), self.detail
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,26 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console, RenderableType
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
+from shardsim.cli.options import (
+    FileFormat,
+    FileKind,
+    HardwareOption,
+    JobsOption,
+    NoPlotsOption,
+    OutOption,
+    SetOption,
+    TimingOnlyOption,
+    WorkloadArgument,
+)
+from shardsim.cli.printing import print_parts, print_section
 from shardsim.cli.progress import showing_progress
 from shardsim.config.reading import parse_assignment, read_document
 from shardsim.config.shipped import shipped
@@ -29,39 +38,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-
-class FileFormat(StrEnum):
-    PNG = "png"
-    SVG = "svg"
-    PDF = "pdf"
-
-
-class FileKind(StrEnum):
-    WORKLOAD = "workload"
-    HARDWARE = "hardware"
-    SWEEP = "sweep"
-
-
-WorkloadArgument = Annotated[
-    str, typer.Argument(metavar="WORKLOAD", help="A YAML file, or a name from `shardsim list`.")
-]
-HardwareOption = Annotated[
-    str | None,
-    typer.Option("--hw", metavar="H", help="A preset or a file, in place of the workload's."),
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key, such as params.batch=64."),
-]
-TimingOnlyOption = Annotated[bool, typer.Option("--timing-only", help="Skip the values.")]
-OutOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where results go. [default: reports/NAME]")
-]
-NoPlotsOption = Annotated[bool, typer.Option("--no-plots", help="Write only data.")]
-JobsOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Worker processes. [default: one for each core]")
-]
 
 
 def _show_version(asked: bool) -> None:
@@ -113,7 +89,7 @@ def check(
     agenda = _prepare(workload, hardware, assignments)
     rows = [(task.name, task.op.op, describe_settings(task.settings)) for task in agenda.tasks]
     verdict = f"{agenda.workload.name} is valid on {agenda.workload.hardware.name}"
-    _print_section(verdict, rows)
+    print_section(verdict, rows)
     for note in agenda.notes:
         print(f"Note: {note}")
 
@@ -126,7 +102,7 @@ def list_shipped() -> None:
         ("Workloads", shipped("workloads")),
         ("Sweeps", shipped("workloads/sweeps")),
     ):
-        _print_section(
+        print_section(
             title, [(name, read_document(path).data["description"]) for name, path in files.items()]
         )
 
@@ -171,7 +147,7 @@ def explain(
     with showing_progress() as progress:
         agenda = _prepare(workload, hardware, assignments)
         explanation = explain(agenda, timing_only=timing_only, progress=progress)
-    _print(advice(explanation))
+    print_parts(advice(explanation))
 
 
 @app.command()
@@ -205,7 +181,7 @@ def sweep(
         study = Study(file)
         folder = _folder(out, study.keys.name)
         result = run_study(study, folder, jobs, scheduler, plots=not no_plots, progress=progress)
-    _print([*sweep_summary(result), Text(f"Results are in {folder}")])
+    print_parts([*sweep_summary(result), Text(f"Results are in {folder}")])
     raise typer.Exit(int(any(row["status"] == "failed" for row in result.rows)))
 
 
@@ -231,7 +207,7 @@ def tune(
         folder = _folder(out, agenda.workload.name)
         tuning = tune_agenda(agenda, max_error, jobs, progress)
         tuning.save(folder)
-    _print([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
+    print_parts([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
 
 
 @app.command("import")
@@ -258,7 +234,7 @@ def import_(
 
     with showing_progress():
         imported = import_file(file, out, Selection(hardware, device, tuple(signposts or ())))
-    _print(
+    print_parts(
         [
             *import_summary(imported),
             Text(f"Run it with: {shlex.join(['shardsim', 'run', str(out)])}"),
@@ -282,21 +258,7 @@ def _folder(out: Path | None, name: str) -> Path:
     return folder
 
 
-def _print(parts: Iterable[RenderableType]) -> None:
-    """Lines of text are not broken, so that they can be pasted."""
-    for part in parts:
-        Console().print(part, soft_wrap=isinstance(part, Text))
-
-
 def _prepare(workload: str, hardware: str | None, assignments: list[str] | None) -> "Agenda":
     from shardsim.simulation.run import prepare
 
     return prepare(workload, hardware, dict(map(parse_assignment, assignments or ())))
-
-
-def _print_section(title: str, rows: Sequence[tuple[str, ...]]) -> None:
-    table = Table(box=None, show_header=False, padding=(0, 0, 0, 2))
-    table.add_column(overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console().print(Text(title, "bold"), table)

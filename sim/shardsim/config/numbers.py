@@ -151,21 +151,3 @@ Nanoseconds = Annotated[float, Field(ge=0, le=1e12), _reader(_NS)]
 Megahertz = Annotated[float, Field(ge=1, le=100_000), _reader(_MHZ)]
 Size2D = Annotated[tuple[Count, Count], _PAIR]
 Point = Annotated[tuple[Index, Index], _PAIR]
-
-
-def ceil_div(amount: int, unit: int) -> int:
-    return -(-amount // unit)
-
-
-def round_up(amount: int, unit: int) -> int:
-    return ceil_div(amount, unit) * unit
-
-
-def divisors(number: int) -> list[int]:
-    """In ascending order."""
-    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
-    return sorted({*small, *(number // d for d in small)})
-
-
-def largest_divisor(number: int, limit: int) -> int:
-    return max(d for d in divisors(number) if d <= max(limit, 1))

@@ -1,1 +1,1 @@
-"""What-if runs."""
+"""Many runs of one workload: what-if runs, sweeps and tuning."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, get_args
 
-from shardsim.config.numbers import ceil_div, divisors
+from shardsim.config.integers import ceil_div, divisors
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.matmul.program import FIELDS
 from shardsim.ops.sparse.limits import KEYS as LIMIT_KEYS

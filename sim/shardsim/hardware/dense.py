@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from shardsim.config.numbers import round_up
+from shardsim.config.integers import round_up
 from shardsim.hardware.spec import DenseCores, FidelityName, Hardware
 from shardsim.tensors.dtypes import TILE, DTypeName, tile_bytes
 

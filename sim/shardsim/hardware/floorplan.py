@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 from shardsim.config.errors import CapacityError, InputError, under
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.spec import ChannelSite, FloorPlanSpec, Hardware
 from shardsim.tensors.layout import Holders
 from shardsim.tensors.memory import Buffer

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.loop.state import State
 from shardsim.results.records import WORK, Work
 from shardsim.tensors.dtypes import Ints

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import simpy
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.kernel import Kernel, Program, Steps
 from shardsim.hardware.launch import Launch
 from shardsim.hardware.recorder import Wait

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsim.config.numbers import divisors
+from shardsim.config.integers import divisors
 from shardsim.hardware.floorplan import FloorPlan, Node
 from shardsim.hardware.spec import Hardware
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.loop import state
 from shardsim.hardware.loop.state import NONE, State, table
 from shardsim.hardware.spec import Dram

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import largest_divisor
+from shardsim.config.integers import largest_divisor
 from shardsim.hardware.loading import load_hardware
 from shardsim.importers.draft import Keys, NotModelledError, Value
 from shardsim.ops.matmul.maps import BATCHED, PLAIN

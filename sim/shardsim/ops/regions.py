@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.hardware import dense
 from shardsim.hardware.dense import Stages
 from shardsim.ops.base import Expected, Facts, Plan, Site, Tensors

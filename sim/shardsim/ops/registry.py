@@ -15,7 +15,7 @@ from shardsim.ops.segment.op import REDUCTIONS, Segment
 from shardsim.ops.sparse.bag import EmbeddingBag
 from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
 from shardsim.ops.sparse.update import EmbeddingUpdate
-from shardsim.ops.transfer import Transfer
+from shardsim.ops.transfer.op import Transfer
 
 OPS: dict[str, type[Op]] = {
     "matmul": Matmul,

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import or_
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.hardware.spec import MAX_CHIPS, Hardware
 from shardsim.simulation.agenda import Agenda
 from shardsim.tensors.tensor import Tensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.machine import Machine
 from shardsim.hardware.recorder import ACTIVITIES
 from shardsim.results.records import WORK, ChannelResult, CoreResult, LinkResult, Timeline

@@ -4,7 +4,7 @@ import math
 
 from shardsim.config.errors import CapacityError, under
 from shardsim.config.host import check_host_memory
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.simulation.agenda import Agenda, Task
 
 MAX_REQUESTS = 250_000_000

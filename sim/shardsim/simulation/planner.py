@@ -7,7 +7,7 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from shardsim.config.errors import InputError, under
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.spec import MAX_CHIPS
 from shardsim.ops.base import Plan

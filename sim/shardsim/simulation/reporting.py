@@ -4,7 +4,7 @@ from collections import defaultdict
 from importlib.metadata import version
 from typing import Any
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.results.records import (
     FORMAT_VERSION,
     GIVEN,

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from shardsim.config.errors import CapacityError, InputError
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.tensors.dtypes import TILE, Ints, is_block_float, storage, tile_bytes
 from shardsim.tensors.memory import Buffer, LayoutKind, Memory, Orientation
 from shardsim.tensors.values import TensorType

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.tensors.dtypes import TILE, Ints, storage
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.values import TensorType

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, get_args
 
-from shardsim.config.numbers import largest_divisor
+from shardsim.config.integers import largest_divisor
 from shardsim.explore.variants import Overrides
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.matmul.plan import MatmulPlan

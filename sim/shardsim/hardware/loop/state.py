@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, Protocol, TypeVar
 import numba
 import numpy as np
 
-from shardsim.config.numbers import round_up
+from shardsim.config.integers import round_up
 
 # Narrow columns keep the tables that every hop touches in the processor's cache.
 Small = Annotated[int, np.int32]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware import dense
 from shardsim.ops.base import ROWS, Expected, Facts, Plan, Site, Tensors
 from shardsim.ops.common import split_work

@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import Integer, round_up
+from shardsim.config.integers import round_up
+from shardsim.config.numbers import Integer
 from shardsim.ops.base import ROWS, TILES, Engine, Operand, Plan, Site, TensorOp
 from shardsim.ops.common import choose_engine, padding_row, table_ids, table_shape
 from shardsim.ops.embedding import sparse

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from shardsim.config.errors import CapacityError, InputError
-from shardsim.config.numbers import divisors, largest_divisor
+from shardsim.config.integers import divisors, largest_divisor
 from shardsim.ops.matmul.grid import Grid, fuses_batch
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.work import Blocking

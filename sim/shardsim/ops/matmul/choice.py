@@ -4,7 +4,7 @@ For interleaved tensors this is TT-NN's rule. A tensor that the user has sharded
 that can use it as it lies.
 """
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.ops.matmul import dram_sharded
 from shardsim.ops.matmul.blocks import buffer_bytes
 from shardsim.ops.matmul.grid import l1_sharding, output_tiles

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from shardsim.config.errors import CapacityError, InputError
-from shardsim.config.numbers import ceil_div, divisors
+from shardsim.config.integers import ceil_div, divisors
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.work import Blocking, Feed, Request, Share, Work

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from shardsim.config.errors import CapacityError, InputError, under
-from shardsim.config.numbers import ceil_div, largest_divisor
+from shardsim.config.integers import ceil_div, largest_divisor
 from shardsim.ops.base import TILES
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.program import ProgramKind

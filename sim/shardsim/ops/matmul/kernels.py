@@ -8,7 +8,7 @@ sender that it has a free slot, and the sender follows the data with a flag.
 from dataclasses import dataclass
 from functools import partial
 
-from shardsim.config.numbers import largest_divisor
+from shardsim.config.integers import largest_divisor
 from shardsim.hardware.dense import Stages
 from shardsim.hardware.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.hardware.launch import Launch

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, split_maps
 from shardsim.tensors.dtypes import TILE, Array
 from shardsim.tensors.tensor import Requests, Tensor

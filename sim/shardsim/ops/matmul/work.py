@@ -8,7 +8,7 @@ from operator import mul
 from typing import Any
 
 from shardsim.config.errors import under
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.ops.base import TILES, Site
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.problem import LHS, OUT, Problem

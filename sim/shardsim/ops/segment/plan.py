@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.ops.base import EngineName, Expected, Facts, Plan, Site, Tensors
 from shardsim.ops.common import telling_imbalance
 from shardsim.ops.regions import buffer_room, runs

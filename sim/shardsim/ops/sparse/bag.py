@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError, Key, under
+from shardsim.config.integers import round_up
 from shardsim.config.model import Text, one_of
-from shardsim.config.numbers import round_up
 from shardsim.ops.base import ROWS, Plan, Site, TensorOp, Tensors
 from shardsim.ops.common import table_shape
 from shardsim.ops.sparse.bags import GROUPINGS, OPERAND_KEYS, BagKeys, Bags

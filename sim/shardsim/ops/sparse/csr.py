@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field
 
 from shardsim.config.errors import InputError, under
+from shardsim.config.integers import round_up
 from shardsim.config.model import Text, one_of
-from shardsim.config.numbers import round_up
 from shardsim.ops.base import ROWS, Operand, Plan, Scalar, Site, TensorOp
 from shardsim.ops.common import count, scalar
 from shardsim.ops.sparse.csr_buffers import ALIGNMENT, ARRAYS, CsrBuffers, CsrLayout, IdBuffers

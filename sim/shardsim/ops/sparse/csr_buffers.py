@@ -11,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import round_up
+from shardsim.config.integers import round_up
 from shardsim.ops.sparse.entries import Entries, spans
 from shardsim.tensors.dtypes import Array, Ints
 from shardsim.tensors.tensor import Requests, Tensor

@@ -11,7 +11,7 @@ from itertools import accumulate
 import numpy as np
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.ops.base import ROWS, Site
 from shardsim.ops.sparse.bags import Bags
 from shardsim.ops.sparse.csr_buffers import ALIGNMENT, CsrBuffers, CsrLayout, IdBuffers

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.ops.common import telling_imbalance
 from shardsim.ops.sparse.entries import Entries, spans
 from shardsim.ops.sparse.lookup import Lookup

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.kernel import Kernel, Steps
 from shardsim.hardware.launch import Launch
 from shardsim.hardware.sparse import SparseCore, run_sequences, sparse_cores

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div, round_up
+from shardsim.config.integers import ceil_div, round_up
 from shardsim.ops.sparse.entries import Entries, starts_run
 from shardsim.ops.sparse.scratchpad import Scratchpad
 from shardsim.tensors.dtypes import Ints

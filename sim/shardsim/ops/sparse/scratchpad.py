@@ -7,7 +7,7 @@ an eighth receives rows as a source. The rest holds the sums of as many samples 
 from dataclasses import dataclass
 
 from shardsim.config.errors import CapacityError
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.hardware.spec import SparseCores
 
 ID_BYTES = 4

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shardsim.config.numbers import round_up
+from shardsim.config.integers import round_up
 from shardsim.ops.base import Tensors
 from shardsim.tensors.dtypes import Array, Ints, storage
 from shardsim.tensors.tensor import SIZE, Requests, Tensor

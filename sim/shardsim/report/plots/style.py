@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.report.units import time_unit
 from shardsim.results.records import Report
 

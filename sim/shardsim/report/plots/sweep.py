@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from shardsim.config.errors import InputError, suggest
-from shardsim.config.numbers import ceil_div
+from shardsim.config.integers import ceil_div
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, short
 from shardsim.report.units import time_unit

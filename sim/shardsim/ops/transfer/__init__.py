@@ -1,0 +1,1 @@
+"""`transfer`: raw reads, writes and multicasts, scripted core by core."""

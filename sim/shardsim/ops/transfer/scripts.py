@@ -1,0 +1,111 @@
+"""The YAML keys of a script and its steps."""
+
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from shardsim.config.errors import InputError
+from shardsim.config.model import Settings, one_of
+from shardsim.config.numbers import Bytes, BytesOrZero, Count, Cycles, Index, Point, evaluate
+
+Pattern = Literal["sequential", "same", "random"]
+
+
+def _corners(value: object) -> object:
+    if str(value).lower() == "all":
+        return ()
+    if not isinstance(value, list | tuple) or len(value) not in (0, 2):
+        raise InputError(f"{value!r} names no cores", "use all, [x, y] or [[x0, y0], [x1, y1]]")
+    return [value, value] if value and not isinstance(value[0], list | tuple) else value
+
+
+def _channel(value: object, info: ValidationInfo) -> object:
+    if (word := str(value).lower()) in ("own", "all"):
+        return word
+    with suppress(InputError):
+        if isinstance(number := evaluate(value, info.context or {}), int) and number >= 0:
+            return number
+    raise InputError(f"{value!r} names no channel", "use a channel's number, own or all")
+
+
+# Two opposite corners of a rectangle, or none for the whole grid.
+Cores = Annotated[
+    tuple[Point, ...],
+    BeforeValidator(_corners, json_schema_input_type=Literal["all"] | Point | list[Point]),
+]
+
+
+class Access(Settings):
+    bytes: Annotated[Bytes, Field(description="the size of each request")]
+    count: Count = 1
+    channel: (
+        Annotated[
+            int | Literal["own", "all"], BeforeValidator(_channel, json_schema_input_type=int | str)
+        ]
+        | None
+    ) = None
+    port: Index | None = None
+    cores: Cores | None = None
+    loopback: bool = True
+    pattern: Annotated[Pattern, one_of(Pattern)] = "sequential"
+    address: BytesOrZero | None = None
+    stride: Bytes | None = None
+    span: Bytes | None = None
+    in_flight: Count | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.channel is None) == (self.cores is None):
+            raise InputError("give one of channel and cores", "add channel: 0, or cores: [1, 1]")
+        dram_keys = ("port", "pattern", "address", "stride", "span")
+        for key in dram_keys if self.channel is None else ("loopback",):
+            if key in self.model_fields_set:
+                target = "cores" if self.channel is None else "a channel"
+                raise InputError(f"{key} has no effect with {target}", "remove it", key)
+        if self.span is not None and self.span < self.bytes:
+            raise InputError("a request is larger than this", f"use {self.bytes} or more", "span")
+        return self
+
+
+class Multicast(Settings):
+    bytes: Annotated[Bytes, Field(description="the size of each multicast")]
+    cores: Annotated[Cores, Field(description="all, or [[x0, y0], [x1, y1]]")]
+    count: Count = 1
+    linked: bool = False
+    loopback: bool = False
+
+
+class Step(Settings):
+    read: Access | None = None
+    write: Access | None = None
+    multicast: Multicast | None = None
+    delay: Cycles | None = None
+    barrier: bool = False
+
+    @property
+    def traffic(self) -> Access | Multicast | None:
+        return self.read or self.write or self.multicast
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_barrier(cls, data: Any) -> Any:
+        return (
+            {"barrier": True}
+            if str(data).lower() == "barrier" or data == {"barrier": None}
+            else data
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            fix = "give each of read, write, multicast, delay or barrier its own `-` line"
+            raise InputError("a step does one thing", fix)
+        return self
+
+
+class Script(Settings):
+    cores: Annotated[Cores, Field(description="all, [x, y] or [[x0, y0], [x1, y1]]")]
+    steps: Annotated[tuple[Step, ...], Field(min_length=1, description="a list of steps")]
+    noc: Index = 0
+    issue_cycles: Cycles | None = None

@@ -1,8 +1,7 @@
-"""CPU time and memory, inside this process or of a whole new one."""
+"""CPU time, inside this process or of a whole new one."""
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,7 +32,6 @@ class Figure:
 @dataclass(frozen=True)
 class Process:
     cpu_s: float
-    peak_bytes: int
     output: str
 
 
@@ -54,8 +52,7 @@ def whole_process(*command: str) -> Process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{command} failed")
-    bytes_each = 1 if sys.platform == "darwin" else 1024
-    return Process(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_each, output)
+    return Process(usage.ru_utime + usage.ru_stime, output)
 
 
 def matmul(hardware: str, m: int, k: int, n: int, weights: str = "bf16", **keys) -> dict:

@@ -25,7 +25,7 @@ def scalesim_python() -> str:
     if not installed.exists():
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
         packages = ["scalesim==3.0.0", "numpy<2.4"]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qq", *packages], check=True)
         installed.touch()
     return python
 

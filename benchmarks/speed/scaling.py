@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from speed.measuring import Figure, matmul, whole_process
 from speed.packets import lookups_only
 
-# It prints the CPU seconds of a run, after a small one has loaded all the code.
+# It prints the CPU seconds of a run, after a small one has loaded all the code, and its peak memory
+# in KiB. That is Linux's own figure, since getrusage would count the parent's too.
 _RUN = """
 import json, sys, time, shardsim
 shardsim.simulate("csr_lookup", timing_only=True)
@@ -15,13 +16,15 @@ start_s = time.process_time()
 if workload := json.loads(sys.argv[1]):
     shardsim.simulate(workload, timing_only=True)
 print(time.process_time() - start_s)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
 def cost(workload: dict | None, repeats: int = 1) -> tuple[float, int]:
     """CPU seconds, and the process's peak memory."""
     runs = [whole_process(sys.executable, "-c", _RUN, json.dumps(workload)) for _ in range(repeats)]
-    return min(float(run.output) for run in runs), min(run.peak_bytes for run in runs)
+    times_s, peaks_kib = zip(*(run.output.split() for run in runs), strict=True)
+    return min(map(float, times_s)), 1024 * min(map(int, peaks_kib))
 
 
 def figures() -> Iterator[Figure]:

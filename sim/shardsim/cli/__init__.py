@@ -1,6 +1,8 @@
 """Parses arguments, calls the API and shows progress. No logic."""
 
+import atexit
 import errno
+import gc
 import sys
 
 from shardsim.cli.commands import app
@@ -9,6 +11,7 @@ from shardsim.config.errors import InputError, ShardsimError
 
 def main() -> None:
     """Exits with 0, with 2 for the user's mistake, or with 1 for anything else."""
+    atexit.register(gc.freeze)  # or else Python sweeps all of Numba's objects on its way out
     try:
         app(prog_name="shardsim")
     except ShardsimError as error:

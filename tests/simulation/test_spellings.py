@@ -157,6 +157,8 @@ def test_further_spellings(meaning, kind, old, new):
     [
         ("hardware", "288", "288 gbps", "may mean bits"),
         ("workload", "[32, 64]", "[1,536, 64]", "write 1536"),
+        ("workload", "{size: 1000000}", "{d-model: 1}", "as in d_model"),
+        ("workload", "{size: 1000000}", "{size: 2 * half, half: 64}", "move half above size"),
         ("workload", "params: {size: 1000000}", "parms: {a: &n 1, b: *n}", "'params'"),
     ],
 )

@@ -1,6 +1,7 @@
 """A workload file, read and validated."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -156,8 +157,15 @@ class _Params(dict[str, int | float]):
     def __init__(self, data: object) -> None:
         super().__init__()
         self.used: set[str] = set()
-        for name, value in data.items() if isinstance(data, Mapping) else ():
+        data = data if isinstance(data, Mapping) else {}
+        for name, value in data.items():
             with under("params", name):
+                if not str(name).isidentifier():
+                    fix = "use letters, digits and underscores, as in d_model"
+                    raise InputError("no expression could name this param", fix)
+                words = re.findall(r"(?<![\w.] )\b\w+", value) if isinstance(value, str) else []
+                if later := [word for word in words if word in data and word not in (name, *self)]:
+                    raise InputError(f"'{later[0]}' comes later", f"move {later[0]} above {name}")
                 self[name] = evaluate(value, self, ANY_UNIT)
 
     def __getitem__(self, name: str) -> int | float:

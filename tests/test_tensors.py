@@ -38,6 +38,12 @@ def test_the_packer_rounds_ties_away_and_truncates_bfp4():
     assert rounding.round_in_packer(values, 3).tolist() == [1, 0, 0, 1 / 4]
 
 
+def test_a_nan_stays_one_whatever_its_payload():
+    nans = np.array([0x7FFFFFFF, 0xFFFFFFFF, 0x7FC00000], np.uint32).view(np.float32)
+    assert np.isnan(rounding.round_to_bf16(nans)).all()
+    assert np.isnan(rounding.add_in_bf16(np.ones(3), nans, rounds_addend=True)).all()
+
+
 def generated(shape, dtype="f32", seed="0", **fill):
     type = TensorType(shape, dtype)
     return Generated(type, Fill.parse(fill).completed(type, None), seed)
@@ -70,6 +76,11 @@ def test_zipf_follows_its_law_for_any_exponent(exponent):
     assert 0 <= ids.min() <= ids.max() < high
     for edge in (0, 9, 20_000, 500_000):
         assert (ids <= edge).mean() == pytest.approx(law[edge] / law[-1], abs=0.005)
+
+
+def test_whole_fills_keep_all_their_bits_or_are_refused():
+    assert generated((1,), "i64", kind="constant", value=2**53 + 1).dense()[0] == 2**53 + 1
+    assert "too wide" in refusal(generated, (1,), "i64", low=-(2**63), high=2**63 - 1)
 
 
 def test_repeats_come_close_in_time():

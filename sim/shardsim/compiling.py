@@ -24,7 +24,7 @@ def step(function: Function) -> Function:
     return cast(Function, numba.njit(**OPTIONS, **options)(function))
 
 
-def entry_point(*argument_types: Any) -> Callable[[Function], Function]:
+def entry_point(part_of: str, *argument_types: Any) -> Callable[[Function], Function]:
     """Compiles a function for Python to call. For speed, the arguments' types are not checked."""
 
     def compiled(function: Function) -> Function:
@@ -36,23 +36,26 @@ def entry_point(*argument_types: Any) -> Callable[[Function], Function]:
             dispatcher = numba.njit(cache=True, **OPTIONS)(function)
         except RuntimeError:  # nowhere to write the cache
             dispatcher = numba.njit(**OPTIONS)(function)
-        with event.install_listener("numba:compile", _Announcer()):
+        with event.install_listener("numba:compile", _Announcer(part_of)):
             return cast(Function, dispatcher.compile(argument_types))
 
     return compiled
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
+    def __init__(self, what: str) -> None:
+        self._what = what
+
     def on_start(self, _: object) -> None:
-        _announce()
+        _announce(self._what)
 
     def on_end(self, _: object) -> None:
         pass
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger("shardsim").warning("Compiling Shardsim's inner loops, once: about 10 s.")
+def _announce(what: str) -> None:
+    logging.getLogger("shardsim").warning("Compiling %s. Later runs will not need to.", what)
 
 
 @cache

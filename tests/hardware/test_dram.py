@@ -120,3 +120,9 @@ def test_all_ports_of_a_channel_share_its_peak(chip, peak):
     ]
     report = run_scripts(*readers, hardware=chip)
     assert 0.85 * peak < 6 * 64 * 8192 / report.time_ns <= peak
+
+
+def test_a_second_of_latency_adds_a_second_to_each_read_in_turn():
+    reads = script([0, 0], {"read": {"channel": 0, "bytes": 32, "count": 50, "in_flight": 1}})
+    short, long = (run_scripts(reads, dram__read_latency_ns=ns).cycles for ns in (1000, 10**9))
+    assert long - short == 50 * (10**9 - 1000)

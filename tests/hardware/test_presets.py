@@ -122,3 +122,17 @@ def test_a_dram_port_on_a_core_is_refused():
     assert "floor_plan.channels.0.ports" in refusal(
         shardsim.load_hardware, "wormhole_n150", overrides=overrides
     )
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "dram.burst_bytes",
+        "noc.hop_cycles",
+        "noc.flit_bytes",
+        "interconnect.header_bytes",
+        "energy.mac_pj",
+    ],
+)
+def test_a_value_that_would_overflow_a_time_is_refused(key):
+    assert key in refusal(shardsim.load_hardware, overrides={key: 2**62})

@@ -105,3 +105,15 @@ def test_waiting_for_a_senders_dram_read_is_no_handshake():
     # One K step: the sender reads once, multicasts once, and little else happens.
     matmul = {"op": "matmul", "lhs": "a", "rhs": "a"}
     assert run_op(matmul, tensors={"a": {"shape": [64, 64]}}).ops["y"].bottleneck == "latency"
+
+
+def test_a_core_is_not_idle_while_it_writes_its_results():
+    tensors = {
+        "a": {"shape": [2048, 32], "dtype": "bf16"},
+        "b": {"shape": [32, 512], "dtype": "bf16"},
+    }
+    matmul = {"op": "matmul", "lhs": "a", "rhs": "b"}
+    report = run_op(matmul, tensors=tensors, timing_only=True).report
+    for core in (core for core in report.cores.values() if core.kernels):
+        writing = sum(core.kernels["writer"].values())
+        assert core.busy_cycles + core.stalled_cycles == pytest.approx(writing, abs=5)

@@ -84,11 +84,12 @@ def check(
     workload: WorkloadArgument, hardware: HardwareOption = None, assignments: SetOption = None
 ) -> None:
     """Validate and plan a workload, without simulating it."""
-    from shardsim.report.summary import describe_settings
+    from shardsim.report.summary import chips, describe_settings
 
     agenda = _prepare(workload, hardware, assignments)
     rows = [(task.name, task.op.op, describe_settings(task.settings)) for task in agenda.tasks]
-    verdict = f"{agenda.workload.name} is valid on {agenda.workload.hardware.name}"
+    chip = agenda.workload.hardware
+    verdict = f"{agenda.workload.name} is valid on {chips(chip.chips, chip.name)}"
     print_section(verdict, rows)
     for note in agenda.notes:
         print(f"Note: {note}")

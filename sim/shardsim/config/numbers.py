@@ -140,6 +140,7 @@ Integer = Annotated[int, _reader(whole=True)]
 Index = Annotated[int, Field(ge=0), _reader(whole=True)]
 Count = Annotated[int, Field(ge=1), _reader(whole=True)]
 Number = Annotated[float, _reader()]
+Exact = Annotated[int | float, _reader()]  # a whole number keeps all its 64 bits
 Positive = Annotated[float, Field(ge=1e-3, le=1e12), _reader()]
 Cycles = Annotated[float, Field(ge=0, le=1e9), _reader()]
 NonNegative = Annotated[float, Field(ge=0), _reader()]

@@ -32,6 +32,11 @@ ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
 
 Fidelity = Annotated[FidelityName, one_of(FidelityName)]
+# Far above any chip's, and low enough that no time in picoseconds outgrows 64 bits.
+Delay = Annotated[Nanoseconds, Field(le=1e9)]
+NocCycles = Annotated[Index, Field(le=10**6)]
+PacketBytes = Annotated[Bytes, Field(le=2**21)]
+Coefficient = Annotated[NonNegative, Field(le=1e9)]
 
 
 class IssueCycles(Settings):
@@ -127,21 +132,21 @@ class Dram(Settings):
     alignment_bytes: Bytes = 32
     banks: Annotated[Count, Field(le=1024)] = 32
     row_bytes: Bytes = 1024
-    burst_bytes: Bytes = 32
+    burst_bytes: PacketBytes = 32
     queue_bytes: Bytes = 8192
-    activate_ns: Nanoseconds = 14
-    precharge_ns: Nanoseconds = 14
-    row_open_ns: Nanoseconds = 34
-    write_recovery_ns: Nanoseconds = 16
-    activate_gap_ns: Nanoseconds = 2
-    read_to_write_ns: Nanoseconds = 11
-    write_to_read_ns: Nanoseconds = 13
-    refresh_ns: Nanoseconds = 260
-    refresh_interval_ns: Nanoseconds = 3900
-    read_latency_ns: Nanoseconds = 80
-    write_latency_ns: Nanoseconds = 40
-    read_gap_ns: Nanoseconds = 4
-    write_gap_ns: Nanoseconds = 4
+    activate_ns: Delay = 14
+    precharge_ns: Delay = 14
+    row_open_ns: Delay = 34
+    write_recovery_ns: Delay = 16
+    activate_gap_ns: Delay = 2
+    read_to_write_ns: Delay = 11
+    write_to_read_ns: Delay = 13
+    refresh_ns: Delay = 260
+    refresh_interval_ns: Delay = 3900
+    read_latency_ns: Delay = 80
+    write_latency_ns: Delay = 40
+    read_gap_ns: Delay = 4
+    write_gap_ns: Delay = 4
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -158,38 +163,38 @@ class Dram(Settings):
 class Noc(Settings):
     topology: Annotated[NocTopology, one_of(NocTopology)] = "mesh"
     networks: Annotated[Count, Field(le=2)] = 2
-    flit_bytes: Bytes = 128
+    flit_bytes: PacketBytes = 128
     header_flits: Annotated[Index, Field(le=1024)] = 1
-    packet_bytes: Annotated[Bytes, Field(le=2**24)] = 4096
+    packet_bytes: PacketBytes = 4096
     buffer_flits: Count = 32
-    hop_cycles: Count = 2
-    port_cycles: Count = 2
-    l1_latency_cycles: Index = 4
+    hop_cycles: Annotated[Count, Field(le=10**6)] = 2
+    port_cycles: Annotated[Count, Field(le=10**6)] = 2
+    l1_latency_cycles: NocCycles = 4
     link_efficiency: Fraction = 1
     read_efficiency: Fraction = 1
-    reserve_cycles: Index = 0
-    reserve_hop_cycles: Index = 4
+    reserve_cycles: NocCycles = 0
+    reserve_hop_cycles: NocCycles = 4
 
 
 class Interconnect(Settings):
     topology: Annotated[ChipTopology, one_of(ChipTopology, torus2d="torus_2d")] = "ring"
     shape: Annotated[tuple[Count, ...], Field(min_length=1, max_length=3)] | None = None
     link_gb_per_s: GigabytesPerSecond = 50
-    latency_ns: Nanoseconds = 1000
-    header_bytes: BytesOrZero = 32
+    latency_ns: Delay = 1000
+    header_bytes: Annotated[BytesOrZero, Field(le=2**21)] = 32
     buffer_bytes: Bytes = 256 * 2**10
 
 
 class Energy(Settings):
     """For a first-order estimate."""
 
-    mac_pj: NonNegative = 0.5
-    sram_byte_pj: NonNegative = 2
-    noc_byte_hop_pj: NonNegative = 0.5
-    dram_byte_pj: NonNegative = 22
-    dram_activate_pj: NonNegative = 900
-    chip_link_byte_pj: NonNegative = 40
-    static_watts: NonNegative = 20
+    mac_pj: Coefficient = 0.5
+    sram_byte_pj: Coefficient = 2
+    noc_byte_hop_pj: Coefficient = 0.5
+    dram_byte_pj: Coefficient = 22
+    dram_activate_pj: Coefficient = 900
+    chip_link_byte_pj: Coefficient = 40
+    static_watts: Coefficient = 20
 
 
 class ChannelSite(Settings):
@@ -229,7 +234,7 @@ class Hardware(Settings):
     chips: Annotated[Count, Field(le=MAX_CHIPS)] = 1
     arithmetic: Annotated[Arithmetic, one_of(Arithmetic)] = "ieee"
     dtypes: tuple[DType, ...] = ALL_DTYPES
-    launch_ns: Nanoseconds = 500
+    launch_ns: Delay = 500
     dense_cores: DenseCores = DenseCores()
     sparse_cores: SparseCores = SparseCores()
     dram: Dram = Dram()

@@ -23,8 +23,11 @@ CHIP_DIRECTIONS = ("x+", "x-", "y+", "y-", "z+", "z-")
 
 @dataclass(frozen=True, slots=True)
 class Wire:
-    """One link. Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, a
-    direction to another chip, or that direction and `.queue` for the way into that link's queue."""
+    """Where one link runs, on any chip.
+
+    Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, a direction to
+    another chip, or that direction and `.queue` for the way into that link's queue.
+    """
 
     router: int  # that it leaves; for `inject`, that it enters
     to_router: int

@@ -41,6 +41,7 @@ EngineName = Literal["dense", "sparse"]
 Engine = Annotated[EngineName, one_of(EngineName)]
 Tensors = Mapping[str, Values]
 
+HOST_BYTES_PER_VALUE = 12  # as stored, and in float64
 TILES = Memory(pages="tiles")
 ROWS = Memory(pages="rows")
 

@@ -12,7 +12,7 @@ from shardsim.config.errors import CapacityError
 from shardsim.config.integers import ceil_div, round_up
 from shardsim.hardware import dense
 from shardsim.hardware.dense import Stages
-from shardsim.ops.base import Expected, Facts, Plan, Site, Tensors
+from shardsim.ops.base import HOST_BYTES_PER_VALUE, Expected, Facts, Plan, Site, Tensors
 from shardsim.ops.common import split_work
 from shardsim.tensors.dtypes import TILE, Array, Ints, convert, tile_bytes
 from shardsim.tensors.layout import Layout
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _CHUNKS_PER_CORE = 8  # enough that reading, computing and writing overlap
 _SLOTS = 2
-_HOST_BYTES_PER_VALUE = 12  # as stored, and in float64
 
 Rectangle = tuple[range, range]  # rows as stored, and columns
 
@@ -86,7 +85,7 @@ class RegionPlan(Plan):
 
     @property
     def facts(self) -> Facts:
-        host_bytes = _HOST_BYTES_PER_VALUE * sum(t.type.size for t in (*self.inputs, self.out))
+        host_bytes = HOST_BYTES_PER_VALUE * sum(t.type.size for t in (*self.inputs, self.out))
         return Facts(tuple(self.work), l1_buffer_bytes=self.buffer_bytes, host_bytes=host_bytes)
 
     def kernels(self, launch: "Launch") -> None:

@@ -43,8 +43,11 @@ def summary(report: Report) -> RenderableType:
 
 
 def title(report: Report) -> str:
-    chips = report.hardware["chips"]
-    return f"{report.name} on {f'{chips} x ' * (chips > 1)}{report.hardware['name']}"
+    return f"{report.name} on {chips(report.hardware['chips'], report.hardware['name'])}"
+
+
+def chips(count: int, name: str) -> str:
+    return f"{count} x {name}" if count > 1 else name
 
 
 def listed_ops(report: Report) -> dict[str, OpResult]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from shardsim.report.units import figure
+from shardsim.report.units import labelled
 from shardsim.results.sweep import SweepResult
 
 _ROWS_SHOWN = 5
@@ -24,7 +24,7 @@ def sweep_summary(sweep: SweepResult) -> Iterator[RenderableType]:
     if front := sweep.pareto:
         yield Text("The best:" if len(sweep.objectives) == 1 else "Points that no other beats:")
         for row in front[:_ROWS_SHOWN]:
-            scores = ", ".join(f"{name} {figure(name, row[name])}" for name in sweep.objectives)
+            scores = ", ".join(labelled(name, row[name]) for name in sweep.objectives)
             yield Text(f"  {scores}; bound by {row['bottleneck']}", "bold")
             yield Text("    " + " ".join(f"{axis}={row[axis]}" for axis in sweep.axes))
         if len(front) > _ROWS_SHOWN:

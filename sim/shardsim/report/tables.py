@@ -32,11 +32,13 @@ def _csv(records: Mapping[str, Record]) -> bytes:
         for name, record in records.items()
     ]
     columns = list(dict.fromkeys(["name", *(key for row in rows for key in row)]))
-    return b"".join([csv_header(columns), *(csv_line(columns, row) for row in rows)])
+    return csv_table(columns, rows)
 
 
-def csv_header(columns: Sequence[str]) -> bytes:
-    return codecs.BOM_UTF8 + csv_line(columns, {name: name for name in columns})  # for Excel
+def csv_table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]] = ()) -> bytes:
+    """With a BOM only where Excel needs one, since it trips other readers."""
+    table = b"".join(csv_line(columns, row) for row in ({name: name for name in columns}, *rows))
+    return table if table.isascii() else codecs.BOM_UTF8 + table
 
 
 def csv_line(columns: Sequence[str], row: Mapping[str, Any]) -> bytes:

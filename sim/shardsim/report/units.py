@@ -1,5 +1,7 @@
 """Quantities for people. Sizes are in powers of ten: a GB is 10^9 bytes."""
 
+from collections.abc import Callable
+
 
 def time_unit(time_ns: float) -> tuple[str, float]:
     """The unit that suits a time, and its length in nanoseconds."""
@@ -32,11 +34,20 @@ def change(before: float, after: float) -> str:
     return f"{after / before - 1:+.1%}" if before else ""
 
 
+_BY_SUFFIX: dict[str, Callable[[float], str]] = {"_ns": duration, "_bytes": size, "_uj": energy}
+
+
+def labelled(column: str, value: object) -> str:
+    """Such as `time 26 us`, for the column `time_ns`."""
+    name = next((column.removesuffix(end) for end in _BY_SUFFIX if column.endswith(end)), column)
+    return f"{name} {figure(column, value)}"
+
+
 def figure(column: str, value: object) -> str:
     """A value of a sweep's column, in the unit that the column's name ends with."""
     if not isinstance(value, int | float) or isinstance(value, bool):
         return "" if value is None else str(value)
-    for suffix, show in (("_ns", duration), ("_bytes", size), ("_uj", energy)):
+    for suffix, show in _BY_SUFFIX.items():
         if column.endswith(suffix):
             return show(value)
     return f"{value:,}" if isinstance(value, int) else f"{value:.4g}"

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError, under
 from shardsim.config.model import Settings, one_of
-from shardsim.config.numbers import Count, NonNegative, Number
+from shardsim.config.numbers import Count, Exact, NonNegative, Number
 from shardsim.tensors import zipf
 from shardsim.tensors.dtypes import (
     Array,
@@ -44,7 +44,7 @@ class Fill(Settings):
     high: Number | None = None
     mean: Number = 0
     std: NonNegative = 1
-    value: Number = 0
+    value: Exact = 0
     exponent: NonNegative = 1
     repeat: Annotated[NonNegative, Field(le=0.99)] = 0
     window: Count = 1024
@@ -67,6 +67,8 @@ class Fill(Settings):
         if self.kind in ("uniform", "zipf"):
             if not low < high or (whole and math.ceil(low) >= math.ceil(high)):
                 raise InputError(f"no value lies from {low} up to {high}", "raise high", "high")
+            if high - low >= (2**63 if whole else math.inf):
+                raise InputError(f"{low} to {high} is too wide a range", "narrow it", "high")
             if is_integer(type.dtype):
                 with under("high"):
                     check_range(np.array([math.ceil(low), math.ceil(high) - 1]), type.dtype)
@@ -156,7 +158,7 @@ class Generated(Values):
             case "arange":
                 return positions
             case _:
-                return np.full(positions.shape, 1.0 if fill.kind == "ones" else float(fill.value))
+                return np.full(positions.shape, 1 if fill.kind == "ones" else fill.value)
 
     def _first_occurrence(self, positions: Ints) -> Ints:
         """With probability `repeat`, an id copies one of the `window` before it."""

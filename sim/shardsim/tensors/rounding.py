@@ -48,6 +48,8 @@ def truncate(values: Floats, fraction_bits: int) -> Floats:
 
 def _ties_away(values: Floats, fraction_bits: int) -> Floats:
     half = u32(1 << 22 - fraction_bits)
+    if np.isnan(values.max(initial=0)):  # whose payload could carry over into the sign
+        values = np.where(np.isnan(values), np.copysign(np.float32("nan"), values), values)
     return truncate((values.view(u32) + half).view(np.float32), fraction_bits)
 
 
@@ -65,10 +67,11 @@ def _as_blocks(values: Floats, magnitude_bits: int, *, in_packer: bool) -> Float
 
 @step
 def _bf16(value: np.float32) -> np.float32:
-    return u32(u32(np.float32(value).view(u32) + 0x8000) & 0xFFFF0000).view(np.float32)
+    half = u32(0) if np.isnan(value) else u32(0x8000)
+    return u32(u32(np.float32(value).view(u32) + half) & 0xFFFF0000).view(np.float32)
 
 
-@entry_point(numba.float32[::1], numba.float32[::1], numba.boolean)
+@entry_point("Tensix rounding", numba.float32[::1], numba.float32[::1], numba.boolean)
 def _add_in_bf16(total: Floats, addend: Floats, rounds_addend: bool) -> None:
     for at in range(len(total)):
         total[at] = _bf16(total[at] + (_bf16(addend[at]) if rounds_addend else addend[at]))
@@ -96,7 +99,7 @@ def _rounded(bits: u32, shared: u32, magnitude_bits: u32, in_packer: bool) -> u3
     return u32(u32(scaled) | bits & 0x80000000) if magnitude else u32(0)
 
 
-@entry_point(numba.uint32[::1], numba.uint32, numba.boolean)
+@entry_point("Tensix rounding", numba.uint32[::1], numba.uint32, numba.boolean)
 def _round_blocks(bits: Bits, magnitude_bits: int, in_packer: bool) -> None:
     for first in range(0, len(bits), BLOCK_VALUES):
         block, shared = bits[first : first + BLOCK_VALUES], u32(0)

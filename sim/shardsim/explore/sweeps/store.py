@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shardsim.report import rendering
-from shardsim.report.tables import csv_header, csv_line
+from shardsim.report.tables import csv_line, csv_table
 from shardsim.results.sweep import ROWS_FILE, SWEEP_FILE, Row, SweepResult, stored_form
 from shardsim.results.writing import content_writer, write_files
 
@@ -17,7 +17,7 @@ class Store:
         self._earlier = {path.stem for path in self._points.glob("*.json")}
         plots = [path.name for pattern in rendering.SWEEP_PLOTS for path in folder.glob(pattern)]
         stale = (SWEEP_FILE, rendering.SWEEP_PAGE, *plots)
-        write_files(folder, {ROWS_FILE: content_writer(csv_header(columns))}, stale)
+        write_files(folder, {ROWS_FILE: content_writer(csv_table(columns))}, stale)
 
     def recall(self, key: str) -> Row | None:
         if key not in self._earlier:
@@ -37,8 +37,7 @@ class Store:
 
     def finish(self, result: SweepResult, *, plots: bool) -> None:
         """Rewrites the table in the order of the points."""
-        lines = (csv_line(self._columns, row) for row in result.rows)
-        table = b"".join([csv_header(self._columns), *lines])
+        table = csv_table(self._columns, result.rows)
         data = {ROWS_FILE: table, SWEEP_FILE: stored_form(result)}
         write_files(self._folder, {name: content_writer(each) for name, each in data.items()})
         if plots:

@@ -8,7 +8,7 @@ from shardsim.config.integers import largest_divisor
 from shardsim.explore.variants import Overrides
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.ops.matmul.work import Request
+from shardsim.ops.matmul.work import Brief
 from shardsim.simulation.workload import Workload
 
 _K_STEPS = (1, 2, 4, 8, 16, 32)  # each stands for the largest divisor of K up to it
@@ -18,10 +18,10 @@ _FEW_SHARDS = 8
 def matmul_candidates(
     plan: MatmulPlan, workload: Workload, *, any_fidelity: bool
 ) -> list[Overrides]:
-    request, op = plan.request, f"ops.{plan.name}"
-    k_tiles, chosen = request.problem.tiles("k"), plan.facts.chosen
+    brief, op = plan.brief, f"ops.{plan.name}"
+    k_tiles, chosen = brief.problem.tiles("k"), plan.facts.chosen
     k_steps = sorted({largest_divisor(k_tiles, most) for most in _K_STEPS})
-    activation = request.program.model_dump(
+    activation = brief.program.model_dump(
         mode="json", include={"fused_activation"}, exclude_defaults=True
     )
     # Naming a program changes the default fidelity, so each candidate states one.
@@ -29,14 +29,14 @@ def matmul_candidates(
     numerics = [{f"{op}.fidelity": each} for each in fidelities] if "fidelity" in chosen else [{}]
     return [
         {f"{op}.program": program | {"in0_block_w": k_step} | activation} | fidelity | memories
-        for (program, sharding), k_step, fidelity in product(_programs(request), k_steps, numerics)
+        for (program, sharding), k_step, fidelity in product(_programs(brief), k_steps, numerics)
         for memories in _memories(plan, workload, sharding)
     ]
 
 
-def _programs(request: Request) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def _programs(brief: Brief) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Each with the L1 sharding of lhs that it can use."""
-    hardware, problem = request.site.hardware, request.problem
+    hardware, problem = brief.site.hardware, brief.problem
     for team in range(1, min(hardware.limits.workers_per_channel or 2, 3) + 1):
         few = {
             "layout": "width_sharded",
@@ -59,11 +59,11 @@ def _memories(
     plan: MatmulPlan, workload: Workload, sharding: dict[str, Any]
 ) -> Iterator[Overrides]:
     """As given; as the program would have them; and that with lhs sharded in L1."""
-    request = plan.request
-    names = [name for name in (request.lhs, request.rhs, request.bias) if name in workload.tensors]
+    brief = plan.brief
+    names = [name for name in (brief.lhs, brief.rhs, brief.bias) if name in workload.tensors]
     placed = [name for name in names if name and workload.tensors[name].memory.model_fields_set]
     freed: Overrides = {f"tensors.{name}.memory": None for name in placed}
     yield {}
     yield freed
-    if request.lhs in names:
-        yield freed | {f"tensors.{request.lhs}.memory": {"buffer": "l1"} | sharding}
+    if brief.lhs in names:
+        yield freed | {f"tensors.{brief.lhs}.memory": {"buffer": "l1"} | sharding}

@@ -24,7 +24,7 @@ from numba.extending import (
 )
 
 from shardsim.compiling import OPTIONS
-from shardsim.hardware.loop.state import CACHE_LINE_BYTES, State, dtype_of
+from shardsim.hardware.loop.state import CACHE_LINE_BYTES, State, record_dtype
 
 _BYTE_POINTER, _INT64 = ir.IntType(8).as_pointer(), ir.IntType(64)
 
@@ -58,7 +58,7 @@ def lowest_bit(bits: int) -> int:
 
 class _TableType(types.Type):  # type: ignore[misc]
     def __init__(self, record: type) -> None:
-        self.row = numba.from_dtype(dtype_of(record))
+        self.row = numba.from_dtype(record_dtype(record))
         super().__init__(f"Table({record.__name__})")
 
 

@@ -24,7 +24,7 @@ PACKETS_PER_EVENT = 8  # at least as many as one multicast fork can make
 EVENTS_PER_CALL = 2_000_000  # so that Ctrl-C and progress get a turn
 
 
-@entry_point(int64, int64, int64[:, :], *[int64] * 10)
+@entry_point("the packet loop", int64, int64, int64[:, :], *[int64] * 10)
 def submit(
     handle: int,
     now_ps: int,
@@ -103,7 +103,7 @@ def _fetch_ahead(s: State) -> None:
     prefetch(s.packets[event.packet])
 
 
-@entry_point(int64, int64)
+@entry_point("the packet loop", int64, int64)
 def advance(handle: int, until_ps: int) -> tuple[int, int, int, int, int]:
     """Handles events up to and including `until_ps`, or until one has something to tell.
 

@@ -333,9 +333,9 @@ _START_AS_NONE |= {"free_event", "free_packet", "free_request", "free_transfer"}
 
 def table(record: type, rows: int, **columns: Any) -> Any:
     """A new table. Columns not given start at zero, or at `NONE` if they name a row."""
-    size_bytes = rows * dtype_of(record).itemsize
+    size_bytes = rows * record_dtype(record).itemsize
     raw = np.zeros(size_bytes + CACHE_LINE_BYTES, np.uint8)
-    array = raw[-raw.ctypes.data % CACHE_LINE_BYTES :][:size_bytes].view(dtype_of(record))
+    array = raw[-raw.ctypes.data % CACHE_LINE_BYTES :][:size_bytes].view(record_dtype(record))
     for name in _START_AS_NONE.intersection(record.__annotations__):
         array[name] = NONE
     for name, values in columns.items():
@@ -344,7 +344,7 @@ def table(record: type, rows: int, **columns: Any) -> Any:
 
 
 @cache
-def dtype_of(record: type) -> np.dtype[Any]:
+def record_dtype(record: type) -> np.dtype[Any]:
     # Plain NumPy, unlike compiled code, would do arithmetic in the narrow types.
     narrow = {} if numba.config.DISABLE_JIT else {Small: np.int32, Short: np.uint16, Tiny: np.int8}
     columns = [(name, narrow.get(hint, np.int64)) for name, hint in record.__annotations__.items()]

@@ -32,7 +32,11 @@ def next_time_ps(s: State) -> int:
     loop = s.loop[0]
     if loop.scheduled == 0:
         return NEVER
+    turn_end = loop.cursor + loop.slot_mask
     while True:
+        if loop.cursor > turn_end:  # rather than go round and round through idle time
+            loop.cursor = _earliest_ps(s) >> loop.slot_shift
+            turn_end = loop.cursor
         position = loop.cursor & loop.slot_mask
         offset = position & (SLOTS_PER_WORD - 1)
         ahead = s.used_slots[position // SLOTS_PER_WORD].bits >> offset
@@ -45,6 +49,18 @@ def next_time_ps(s: State) -> int:
         if time_ps >> loop.slot_shift == loop.cursor:
             return time_ps
         loop.cursor += 1
+
+
+@step
+def _earliest_ps(s: State) -> int:
+    earliest_ps = NEVER
+    for word in range((s.loop[0].slot_mask + 1) // SLOTS_PER_WORD):
+        bits = s.used_slots[word].bits
+        while bits:
+            slot = s.slots[word * SLOTS_PER_WORD + lowest_bit(bits)]
+            earliest_ps = min(earliest_ps, s.events[slot.first].time_ps)
+            bits &= bits - 1
+    return earliest_ps
 
 
 @step

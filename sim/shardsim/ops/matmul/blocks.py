@@ -27,10 +27,10 @@ class Blocks:
 
     @property
     def k_tiles(self) -> int:
-        return self.grid.request.problem.tiles("k")
+        return self.grid.brief.problem.tiles("k")
 
     def numerics_for(self, k_step: int) -> Numerics:
-        numerics = self.grid.request.numerics
+        numerics = self.grid.brief.numerics
         least_steps = 3 if self.grid.kind == "mcast_2d" and not numerics.bias else 2
         adds_in_l1 = numerics.packer_l1_acc and self.k_tiles // k_step >= least_steps
         return replace(numerics, packer_l1_acc=adds_in_l1)
@@ -39,9 +39,7 @@ class Blocks:
         """A shard that is already on the core serves as its own buffer."""
         numerics, (height, width) = self.numerics_for(k_step), block
         once = (
-            k_step == self.k_tiles
-            and block == self.grid.per_core
-            and fuses_batch(self.grid.request)
+            k_step == self.k_tiles and block == self.grid.per_core and fuses_batch(self.grid.brief)
         )
         slots = 1 if once else 2
         size = buffer_bytes(numerics, height, width, k_step, slots)
@@ -53,7 +51,7 @@ class Blocks:
 
     def choose(self, room_bytes: int) -> Blocking:
         """The given sizes, or the largest that fit: the block shrinks first, then the K step."""
-        program = self.grid.request.program
+        program = self.grid.brief.program
         blocks = sorted(product(self._sides(0), self._sides(1)), key=_size_order, reverse=True)
         k_steps = self._k_steps()
         for k_step, block in product(k_steps, blocks):
@@ -84,8 +82,8 @@ class Blocks:
 
     def _k_steps(self) -> list[int]:
         """Those to try, largest first."""
-        request, legal = self.grid.request, self._legal_k_steps()
-        if given := request.program.in0_block_w:
+        brief, legal = self.grid.brief, self._legal_k_steps()
+        if given := brief.program.in0_block_w:
             if given not in legal:
                 problem = f"{given} does not divide K, which is {self.k_tiles} tiles"
                 raise InputError(problem, f"use one of {legal}", "program.in0_block_w")
@@ -96,12 +94,12 @@ class Blocks:
             usual = 1 if self.k_tiles % columns else self.k_tiles // columns
             usual = legal[-1] if self.lhs.in_l1_shards else usual
         # A matrix unit deeper than a tile would be mostly padding with TT-NN's small steps.
-        depth = request.site.hardware.dense_cores.array[0] // TILE
+        depth = brief.site.hardware.dense_cores.array[0] // TILE
         return [d for d in reversed(legal) if d <= max(usual, 4 * depth if depth > 1 else 1)]
 
     def _sides(self, axis: int) -> list[int]:
         """The sizes that a block may have along one axis."""
-        program, share = self.grid.request.program, self.grid.per_core[axis]
+        program, share = self.grid.brief.program, self.grid.per_core[axis]
         side, whole = "hw"[axis], f"per_core_{'mn'[axis]}"
         sides = divisors(share)
         if block := getattr(program, f"out_block_{side}"):
@@ -112,17 +110,16 @@ class Blocks:
         return [size for size in sides if size % (subblock or 1) == 0]
 
     def _subblock(self, block: tuple[int, int]) -> tuple[int, int]:
-        request = self.grid.request
-        given = request.program.out_subblock_h, request.program.out_subblock_w
-        most = request.numerics.dest_tiles
+        brief = self.grid.brief
+        given = brief.program.out_subblock_h, brief.program.out_subblock_w
+        most = brief.numerics.dest_tiles
         sides = (
             [size] if size else divisors(whole) for size, whole in zip(given, block, strict=True)
         )
         shapes = [(h, w) for h, w in product(*sides) if h * w <= most]
         if not shapes:
             raise InputError(
-                f"a subblock has at most {most} tiles"
-                + " with fp32_acc" * request.numerics.fp32_acc,
+                f"a subblock has at most {most} tiles" + " with fp32_acc" * brief.numerics.fp32_acc,
                 f"use out_subblock_h: 1 and out_subblock_w: {largest_divisor(block[1], most)}",
                 "program",
             )

@@ -9,7 +9,7 @@ from shardsim.config.errors import CapacityError, InputError
 from shardsim.config.integers import ceil_div, divisors
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
-from shardsim.ops.matmul.work import Blocking, Feed, Request, Share, Work
+from shardsim.ops.matmul.work import Blocking, Brief, Feed, Share, Work
 from shardsim.tensors.dtypes import TILE, tile_bytes
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Buffer, Memory
@@ -19,22 +19,22 @@ _LARGEST_DEFAULT_K_STEP = 8  # these two are the choices of tt-metal's own Llama
 _LARGEST_DEFAULT_GRID = 8
 
 
-def suits(request: Request) -> bool:
+def suits(brief: Brief) -> bool:
     """Whether it can run this problem with the weights as the user has sharded them."""
-    site, n_tiles = request.site, request.problem.tiles("n")
+    site, n_tiles = brief.site, brief.problem.tiles("n")
     channels = min(site.hardware.dram.channels, site.hardware.dense_cores.count)
-    layout = site.layout_of(request.rhs, None)
+    layout = site.layout_of(brief.rhs, None)
     active = len(layout.holders) if layout else channels
     width = ceil_div(n_tiles, active)
-    if _refusal(request) or active > channels or (layout and layout.shard_pages[1] != width):
+    if _refusal(brief) or active > channels or (layout and layout.shard_pages[1] != width):
         return False
-    budget = _Budget(request.numerics, 1, request.problem.tiles("k"), width, held_tiles=1)
+    budget = _Budget(brief.numerics, 1, brief.problem.tiles("k"), width, held_tiles=1)
     return budget.size_bytes(1) <= site.l1_room_bytes(site.floor.dense_cores)
 
 
-def _refusal(request: Request) -> InputError | None:
+def _refusal(brief: Brief) -> InputError | None:
     """Why the program cannot run this problem, whatever its settings."""
-    problem, most_rows = request.problem, request.site.hardware.limits.dram_sharded_rows
+    problem, most_rows = brief.problem, brief.site.hardware.limits.dram_sharded_rows
     fix = "use kind: mcast_1d or mcast_2d"
     if problem.sizes["b"] > 1:
         return InputError("dram_sharded takes no batches", fix, "program.kind")
@@ -46,42 +46,40 @@ def _refusal(request: Request) -> InputError | None:
     return None
 
 
-def plan(request: Request) -> Work:
-    if error := _refusal(request):
+def plan(brief: Brief) -> Work:
+    if error := _refusal(brief):
         raise error
-    site, program, floor = request.site, request.program, request.site.floor
-    m_tiles, k_tiles, n_tiles = map(request.problem.tiles, "mkn")
+    site, program, floor = brief.site, brief.program, brief.site.floor
+    m_tiles, k_tiles, n_tiles = map(brief.problem.tiles, "mkn")
     if program.per_core_m not in (None, m_tiles):
         problem = f"{program.per_core_m} is not M in tiles"
         raise InputError(problem, f"use {m_tiles}", "program.per_core_m")
 
-    team = _team_size(request)
+    team = _team_size(brief)
     channels = min(site.hardware.dram.channels, len(floor.dense_cores) // team)
     safe_width = ceil_div(n_tiles, channels * team) * team * TILE
     weight_rows = k_tiles * TILE
     weights = _width_sharded("dram", shard_shape=(weight_rows, safe_width))
-    rhs = request.operand(RHS, weights, partial(_check_weights, team, channels, weights))
-    holders = _default_holders(request)
-    lhs = request.operand(LHS, _width_sharded("l1", shards=holders), _check_activations)
+    rhs = brief.operand(RHS, weights, partial(_check_weights, team, channels, weights))
+    holders = _default_holders(brief)
+    lhs = brief.operand(LHS, _width_sharded("l1", shards=holders), _check_activations)
     bias = None
-    if request.bias:
+    if brief.bias:
         like_weights = _width_sharded("dram", shard_shape=(TILE, rhs.layout.shard_shape[1]))
-        bias = site.operand(request.bias, like_weights, check=partial(_check_bias, rhs.layout))
-    per_core_n = _output_shard_tiles(request, len(lhs.layout.holders))
-    init, out = request.results(
-        _width_sharded("l1", shard_shape=(m_tiles * TILE, per_core_n * TILE))
-    )
+        bias = site.operand(brief.bias, like_weights, check=partial(_check_bias, rhs.layout))
+    per_core_n = _output_shard_tiles(brief, len(lhs.layout.holders))
+    init, out = brief.results(_width_sharded("l1", shard_shape=(m_tiles * TILE, per_core_n * TILE)))
 
     width = rhs.layout.shard_pages[1] // team
     workers = floor.workers(len(rhs.layout.holders), team)[: ceil_div(n_tiles, width)]
     held_tiles = lhs.layout.shard_pages[1]
-    budget = _Budget(request.numerics, m_tiles, k_tiles, width, held_tiles)
+    budget = _Budget(brief.numerics, m_tiles, k_tiles, width, held_tiles)
     room_bytes = site.l1_room_bytes(floor.rectangle([*workers, *lhs.layout.holders]))
     k_step = budget.choose_k_step(program.in0_block_w, room_bytes)
     steps = k_tiles // k_step
     senders = tuple(lhs.layout.holders[step * k_step // held_tiles] for step in range(steps))
     return Work(
-        request.problem,
+        brief.problem,
         budget.numerics_for(k_step),
         Blocking(k_step, (m_tiles, width), (m_tiles, width), (1, budget.subblock_width)),
         [Share(core, 0, index * width) for index, core in enumerate(workers)],
@@ -162,8 +160,8 @@ def _width_sharded(buffer: Buffer, **shards: object) -> Memory:
     return Memory.parse({"buffer": buffer, "layout": "width_sharded", "pages": "tiles", **shards})
 
 
-def _team_size(request: Request) -> int:
-    hardware, team = request.site.hardware, request.program.num_workers_per_dram_bank or 1
+def _team_size(brief: Brief) -> int:
+    hardware, team = brief.site.hardware, brief.program.num_workers_per_dram_bank or 1
     most = min(hardware.limits.workers_per_channel or team, hardware.dense_cores.count)
     if team > most:
         problem = f"this chip cannot put {team} workers on a channel"
@@ -171,20 +169,20 @@ def _team_size(request: Request) -> int:
     return team
 
 
-def _default_holders(request: Request) -> int:
+def _default_holders(brief: Brief) -> int:
     """The most cores that divide K and N in tiles and form a grid, and that suit a given step."""
-    k_tiles, k_step = request.problem.tiles("k"), request.program.in0_block_w or 1
+    k_tiles, k_step = brief.problem.tiles("k"), brief.program.in0_block_w or 1
     steps = k_tiles // k_step if k_tiles % k_step == 0 else k_tiles
-    columns, rows = (min(n, _LARGEST_DEFAULT_GRID) for n in request.site.hardware.dense_cores.grid)
+    columns, rows = (min(n, _LARGEST_DEFAULT_GRID) for n in brief.site.hardware.dense_cores.grid)
     grids = {x * y for x in range(1, columns + 1) for y in range(1, rows + 1)}
-    usual = max(grids.intersection(divisors(math.gcd(steps, request.problem.tiles("n")))))
-    shard_bytes = request.problem.tiles("m") * k_tiles // usual * tile_bytes(request.numerics.lhs)
-    crowds_l1 = shard_bytes > request.site.hardware.dense_cores.l1_bytes // 4
+    usual = max(grids.intersection(divisors(math.gcd(steps, brief.problem.tiles("n")))))
+    shard_bytes = brief.problem.tiles("m") * k_tiles // usual * tile_bytes(brief.numerics.lhs)
+    crowds_l1 = shard_bytes > brief.site.hardware.dense_cores.l1_bytes // 4
     return max(grids.intersection(divisors(steps))) if crowds_l1 else usual
 
 
-def _output_shard_tiles(request: Request, holders: int) -> int:
-    memory, n_tiles = request.memory, request.problem.tiles("n")
+def _output_shard_tiles(brief: Brief, holders: int) -> int:
+    memory, n_tiles = brief.memory, brief.problem.tiles("n")
     if memory.buffer == "dram" or memory.layout not in (None, "width_sharded"):
         fix = "leave memory out, and follow it with a reshard op if you need another layout"
         raise InputError("dram_sharded writes a width_sharded output in L1", fix, "memory")
@@ -194,8 +192,8 @@ def _output_shard_tiles(request: Request, holders: int) -> int:
         )
     shards = math.prod(memory.grid) if memory.grid else memory.shards or holders
     wished = ceil_div(memory.shard_shape[1], TILE) if memory.shard_shape else None
-    tiles = request.program.per_core_n or wished or ceil_div(n_tiles, shards)
-    cores = request.site.hardware.dense_cores.count
+    tiles = brief.program.per_core_n or wished or ceil_div(n_tiles, shards)
+    cores = brief.site.hardware.dense_cores.count
     if ceil_div(n_tiles, tiles) > cores:
         raise CapacityError(
             f"{ceil_div(n_tiles, tiles)} output shards of {tiles} tiles do not fit {cores} cores",

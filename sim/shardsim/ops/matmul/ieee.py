@@ -51,7 +51,8 @@ class Ieee:
     ) -> Array:
         """The K step `k` changes nothing here, as no partial sum is rounded."""
         numerics = self.numerics
-        total = _integer_product(lhs[0], rhs[0]) if is_integer(numerics.out) else lhs[0] @ rhs[0]
+        multiply = whole_product if is_integer(numerics.out) else np.matmul
+        total: Array = multiply(lhs[0], rhs[0]).astype(self.sums, copy=False)
         for addend in (init, None if bias is None else cast(bias, numerics)):
             if addend is not None:
                 total += addend.astype(self.sums)
@@ -60,9 +61,11 @@ class Ieee:
         return convert(total, numerics.out)
 
 
-def _integer_product(lhs: Array, rhs: Array) -> Array:
-    """Wraps in the operands' type. Float64 is far quicker, and exact while sums stay small."""
+def whole_product(lhs: Array, rhs: Array) -> Array:
+    """In int64, which wraps. Float64 is far quicker, and exact while sums stay small."""
     floats = lhs.astype(np.float64), rhs.astype(np.float64)
-    bound = lhs.shape[-1] * np.prod([np.abs(each).max(initial=0) for each in floats])
-    product: Array = (floats[0] @ floats[1]).astype(np.int64) if bound < 2**53 else lhs @ rhs
-    return product.astype(lhs.dtype)
+    if lhs.shape[-1] * np.prod([np.abs(each).max(initial=0) for each in floats]) < 2**53:
+        return np.asarray(floats[0] @ floats[1], np.int64)
+    left, right = lhs.astype(np.int64), rhs.astype(np.int64)
+    rows = (left[..., [row], :] for row in range(lhs.shape[-2]))  # so that Ctrl-C gets a turn
+    return np.concatenate([np.einsum("...mk,...kn->...mn", row, right) for row in rows], -2)

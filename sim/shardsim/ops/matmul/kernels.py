@@ -128,6 +128,7 @@ class _ChipRun:
         self.core = work.numerics.hardware.dense_cores
         self.shares = {share.core: share for share in work.shares}
         self.results = {core: launch.semaphore() for core in self.shares}
+        self.stored = {core: launch.semaphore() for core in self.shares}
         self.inlets = [self._inlets(LHS, 2), self._inlets(RHS, WEIGHT_SLOTS if work.streams else 2)]
 
     def _inlets(self, operand: int, slots: int) -> dict[int, _Inlet]:
@@ -180,6 +181,7 @@ class _ChipRun:
             if work.bias:
                 yield from self._bring(kernel, RHS, work.bias, work.bias.tiles[:1, columns])
             yield from self._store(kernel, tiles.out[batch, rows, columns])
+        self.stored[kernel.core].give()
         yield from kernel.barrier()
 
     def _compute(self, kernel: Kernel) -> Steps:
@@ -197,6 +199,7 @@ class _ChipRun:
                 lhs.slots.pop()
                 rhs.slots.pop()
                 self.launch.work_done += 1
+        yield kernel.wait(self.stored[kernel.core].take(), "buffer")  # so its core is not idle yet
 
     def _finish(self, kernel: Kernel, rhs: _Inlet) -> Steps:
         """The last K step, which hands over results a subblock at a time."""

@@ -12,26 +12,26 @@ from shardsim.ops.matmul.blocks import Blocks
 from shardsim.ops.matmul.grid import Grid, fuses_batch
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.program import ProgramKind
-from shardsim.ops.matmul.work import Feed, Request, Share, Work
+from shardsim.ops.matmul.work import Brief, Feed, Share, Work
 from shardsim.tensors.dtypes import TILE
 from shardsim.tensors.layout import Layout
 
 
-def plan(request: Request, kind: ProgramKind) -> Work:
-    site = request.site
-    grid = Grid.of(request, kind)
-    lhs = request.operand(LHS, grid.memory_for(site.wish_of(request.lhs), LHS), grid.check_lhs)
-    rhs = request.operand(RHS)
-    bias = site.operand(request.bias, TILES) if request.bias else None
-    memory = request.memory.filled_from(grid.memory_for(request.out_wish, OUT))
-    init, out = request.results(memory, grid.check_output)
+def plan(brief: Brief, kind: ProgramKind) -> Work:
+    site = brief.site
+    grid = Grid.of(brief, kind)
+    lhs = brief.operand(LHS, grid.memory_for(site.wish_of(brief.lhs), LHS), grid.check_lhs)
+    rhs = brief.operand(RHS)
+    bias = site.operand(brief.bias, TILES) if brief.bias else None
+    memory = brief.memory.filled_from(grid.memory_for(brief.out_wish, OUT))
+    init, out = brief.results(memory, grid.check_output)
 
     shares = grid.shares(swaps_networks=kind == "mcast_2d" and not lhs.layout.in_l1_shards)
     blocks = Blocks(grid, lhs.layout, out.layout)
     blocking = blocks.choose(site.l1_room_bytes(site.floor.rectangle([s.core for s in shares])))
-    k_starts = range(0, request.problem.tiles("k"), blocking.k_step)
+    k_starts = range(0, brief.problem.tiles("k"), blocking.k_step)
     return Work(
-        request.problem,
+        brief.problem,
         blocks.numerics_for(blocking.k_step),
         blocking,
         shares,
@@ -50,7 +50,7 @@ def plan(request: Request, kind: ProgramKind) -> Work:
             "out_subblock_h": blocking.subblock[0],
             "out_subblock_w": blocking.subblock[1],
         },
-        fuse_batch=fuses_batch(request),
+        fuse_batch=fuses_batch(brief),
     )
 
 
@@ -67,6 +67,6 @@ def _feeds(
         if lhs and lhs.in_l1_shards and grid.sharding != "height_sharded":
             senders = [lhs.holder_of(start * TILE, k * TILE) for k in k_starts]
         shared = len({*cores, *senders}) > 1
-        rectangle = grid.request.site.floor.rectangle(cores) if shared else ()
+        rectangle = grid.brief.site.floor.rectangle(cores) if shared else ()
         feeds.append(Feed(tuple(cores), tuple(senders), start, rectangle))
     return feeds

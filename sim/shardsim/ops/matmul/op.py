@@ -15,7 +15,7 @@ from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.plan import TENSIX_KEYS, MatmulPlan
 from shardsim.ops.matmul.problem import Problem
 from shardsim.ops.matmul.program import Program
-from shardsim.ops.matmul.work import Request
+from shardsim.ops.matmul.work import Brief
 from shardsim.tensors.dtypes import DTypeName, is_block_float, is_integer, storage
 
 Cast = Literal["cast_signed", "cast_unsigned"]
@@ -47,7 +47,7 @@ class Matmul(TensorOp):
         names = [name for name in (self.lhs, self.rhs, self.init) if name]
         problem = Problem.of(self.indexing_maps, [site.type_of(name).shape for name in names])
         self._check(site, problem)
-        request = Request(
+        brief = Brief(
             site,
             problem,
             self._numerics(site),
@@ -59,17 +59,15 @@ class Matmul(TensorOp):
             self.in_place,
             self.memory,
         )
-        kind = self.program.kind or choose_program(request)
+        kind = self.program.kind or choose_program(brief)
         self.program.check_fields(kind)
-        work = (
-            dram_sharded.plan(request) if kind == "dram_sharded" else multicast.plan(request, kind)
-        )
+        work = dram_sharded.plan(brief) if kind == "dram_sharded" else multicast.plan(brief, kind)
         notes: tuple[str, ...] = ()
         if site.hardware.arithmetic == "ieee" and self.model_fields_set.intersection(TENSIX_KEYS):
             notes = (
                 "This chip has IEEE arithmetic, so fidelity and accumulator flags are unused.",
             )
-        return MatmulPlan(site.name, request, work, notes)
+        return MatmulPlan(site.name, brief, work, notes)
 
     def _check(self, site: Site, problem: Problem) -> None:
         if 0 in problem.sizes.values() and not site.hardware.limits.empty_matmuls:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from shardsim.config.errors import under
-from shardsim.ops.base import Expected, Facts, Plan, Tensors
-from shardsim.ops.matmul.ieee import Ieee, cast
+from shardsim.ops.base import HOST_BYTES_PER_VALUE, Expected, Facts, Plan, Tensors
+from shardsim.ops.matmul.ieee import Ieee, cast, whole_product
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
-from shardsim.ops.matmul.work import Request, Work
+from shardsim.ops.matmul.work import Brief, Work
 from shardsim.tensors.dtypes import TILE, Array, is_integer, storage
 from shardsim.tensors.values import Stored, TensorType, Values, chunks, zeros
 
@@ -23,7 +23,6 @@ TENSIX_KEYS = ("fidelity", "fp32_acc", "packer_l1_acc")
 
 # How much the reference widens at once. A short lhs leaves memory, not arithmetic, as the limit.
 _WIDENED_LHS_VALUES, _WIDENED_RHS_VALUES = 2**23, 2**20
-_HOST_BYTES_PER_VALUE = 12
 
 
 class _Piece(NamedTuple):
@@ -37,13 +36,13 @@ class _Piece(NamedTuple):
 @dataclass(frozen=True)
 class MatmulPlan(Plan):
     name: str
-    request: Request
+    brief: Brief
     work: Work
     notes: tuple[str, ...]
 
     @property
     def facts(self) -> Facts:
-        numerics, sizes = self.request.numerics, self.request.whole.sizes
+        numerics, sizes = self.brief.numerics, self.brief.whole.sizes
         program = dict(self.work.program)
         if activation := numerics.activation:
             params = list(activation.named.values())
@@ -64,7 +63,7 @@ class MatmulPlan(Plan):
             numerics.passes,
             notes=self.notes,
             requests=work.requests * numerics.hardware.chips,
-            host_bytes=_HOST_BYTES_PER_VALUE * values,
+            host_bytes=HOST_BYTES_PER_VALUE * values,
         )
 
     def kernels(self, launch: "Launch") -> None:
@@ -73,14 +72,14 @@ class MatmulPlan(Plan):
         start_kernels(self.work, launch)
 
     def compute(self, tensors: Tensors) -> dict[str, Values]:
-        request, problem, numerics = self.request, self.request.whole, self.work.numerics
+        brief, problem, numerics = self.brief, self.brief.whole, self.work.numerics
         unit = self._unit()
         with under("lhs"):
-            parts = unit.lhs_parts(tensors[request.lhs].dense())
+            parts = unit.lhs_parts(tensors[brief.lhs].dense())
         lhs = [problem.stack(LHS, part) for part in parts]
-        rhs = problem.stack(RHS, tensors[request.rhs].dense())
-        init = problem.stack(OUT, tensors[request.init].dense()) if request.init else None
-        bias = tensors[request.bias].dense().ravel() if request.bias else None
+        rhs = problem.stack(RHS, tensors[brief.rhs].dense())
+        init = problem.stack(OUT, tensors[brief.init].dense()) if brief.init else None
+        bias = tensors[brief.bias].dense().ravel() if brief.bias else None
         out = zeros(TensorType(tuple(problem.sizes[loop] for loop in "bmn"), numerics.out))
         # The weights are widened a strip at a time, for all the cores that use that strip.
         pieces = sorted(
@@ -122,22 +121,22 @@ class MatmulPlan(Plan):
 
     def reference(self, tensors: Tensors) -> Iterator[Expected]:
         """Integer results are exact and wrap, so they are checked that way."""
-        request, problem, numerics = self.request, self.request.whole, self.request.numerics
+        brief, problem, numerics = self.brief, self.brief.whole, self.brief.numerics
         exact = is_integer(numerics.out)
 
         def read(name: str) -> Array:
             values = tensors[name].dense()
             return cast(values, numerics) if exact or values.dtype.kind in "iu" else values
 
-        lhs, rhs = problem.stack(LHS, read(request.lhs)), problem.stack(RHS, read(request.rhs))
+        lhs, rhs = problem.stack(LHS, read(brief.lhs)), problem.stack(RHS, read(brief.rhs))
         wide = np.int64 if exact else np.float64
         total = np.zeros((*lhs.shape[:2], rhs.shape[2]), wide)
         for batch in range(len(total)):
             _multiply(lhs[batch], rhs[batch], total[batch])
-        if request.init:
-            total += problem.stack(OUT, tensors[request.init].dense()).astype(wide)
-        if request.bias:
-            total += read(request.bias).ravel().astype(wide)
+        if brief.init:
+            total += problem.stack(OUT, tensors[brief.init].dense()).astype(wide)
+        if brief.bias:
+            total += read(brief.bias).ravel().astype(wide)
         if numerics.activation:
             total = numerics.activation(total)
         result = problem.unstack(total.astype(storage(numerics.out)) if exact else total)
@@ -148,18 +147,9 @@ class MatmulPlan(Plan):
 
 
 def _multiply(lhs: Array, rhs: Array, out: Array) -> None:
-    """In float64, a block at a time so that neither operand is widened whole."""
-    depth = len(rhs)
+    """In `out`'s dtype, a block at a time so that neither operand is widened whole."""
+    depth, multiply = len(rhs), whole_product if out.dtype == np.int64 else np.matmul
     for rows in chunks(len(lhs), depth, _WIDENED_LHS_VALUES):
-        a = lhs[rows].astype(np.float64)
-        for columns in chunks(rhs.shape[1], depth, max(a.size, _WIDENED_RHS_VALUES)):
-            b = rhs[:, columns].astype(np.float64)
-            if out.dtype == np.int64 and _largest(a) * _largest(b) * depth >= 2**53:
-                whole = lhs[rows].astype(np.int64), rhs[:, columns].astype(np.int64)
-                out[rows, columns] = np.einsum("mk,kn->mn", *whole)
-            else:
-                out[rows, columns] = a @ b
-
-
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=0))
+        wide = lhs[rows].astype(out.dtype)
+        for columns in chunks(rhs.shape[1], depth, max(wide.size, _WIDENED_RHS_VALUES)):
+            out[rows, columns] = multiply(wide, rhs[:, columns].astype(out.dtype))

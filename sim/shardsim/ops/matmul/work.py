@@ -20,7 +20,7 @@ from shardsim.tensors.values import TensorType
 
 
 @dataclass(frozen=True)
-class Request:
+class Brief:
     """What a program is asked to plan."""
 
     site: Site

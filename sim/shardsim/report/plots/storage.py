@@ -30,6 +30,7 @@ def dram(report: Report) -> Figure:
         fill=True,
         color=style.SKY,
     )
+    hits.hlines(np.arange(len(names) - 1) + 0.5, 0, 1, "white", linewidth=min(40 / len(names), 3))
     hits.set(xlabel="Row-hit rate", xlim=(0, 1))
     hits.xaxis.set_major_formatter(PercentFormatter(1))
     label_rows(over_time, names, 24)

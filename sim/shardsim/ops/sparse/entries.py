@@ -29,7 +29,7 @@ class Entries:
     def minibatches(self) -> int:
         return int(self.counts.shape[1])
 
-    @cached_property
+    @property
     def partitions(self) -> Ints:
         """Of each entry, as a flat index into `counts`."""
         return np.repeat(np.arange(self.counts.size), self.counts.ravel())

@@ -47,8 +47,11 @@ def figures() -> Iterator[Figure]:
         targets = [ports[each] for each in channel]
         readers.append(baseline.Reader(floor.node(core), targets, ROW_BYTES, ISSUE_CYCLES))
     packets = 2 * READS * len(readers)
-    plain = packets / cpu_s(partial(baseline.run, baseline.Torus(), readers), repeats=2)
-    rate = packets / min(cpu_s(prepare_loop(floor, reads, ISSUE_CYCLES), 1) for _ in range(9))
+    plain_s, loop_s = [], []
+    for _ in range(3):  # in turns, so that a busy moment on the host does not hit one side alone
+        loop_s += [cpu_s(prepare_loop(floor, reads, ISSUE_CYCLES), 1) for _ in range(3)]
+        plain_s.append(cpu_s(partial(baseline.run, baseline.Torus(), readers), 1))
+    plain, rate = packets / min(plain_s), packets / min(loop_s)
     detail = f"{rate:,.0f} packets/s against {plain:,.0f}"
     yield Figure(
         "Packet loop with DRAM banks, against plain SimPy", rate / plain, 150, None, detail

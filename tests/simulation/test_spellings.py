@@ -83,9 +83,11 @@ def test_encodings_and_line_ends(meaning, kind, line_end, encoding):
             "tensors:\n  x: {shape: [32, 64],",
             ["mine: {a: &a {shape: [32, 64]}}\ntensors:\n  x: {<<: *a,"],
         ),
+        ("workload", "buffer: dram", ["buffer: ttnn.DRAM_MEMORY_CONFIG"]),
+        ("workload", "params: {size: 1000000}", ["mine: [&p {size: 1e6}, unused]\nparams: *p"]),
         ("hardware", "1572864", ["1.5 MiB", "1.5MiB", "1536 kib", "3 * 512 KiB", "1.5\xa0MiB"]),
-        ("hardware", "288", ["288 GB/s", "0.288 TB/s", "288 GBps", "2.88E+2"]),
-        ("hardware", "1500", ["1.5 GHz", "1500 MHz"]),
+        ("hardware", "288", ["288 GB/s", "0.288 TB/s", "288 GBps", "288 GB/sec", "2.88E+2"]),
+        ("hardware", "1500", ["1.5 GHz", "1500 MHz", "'+1500'"]),
         ("hardware", "clock_mhz: 1500", ["fast: &f 1500\nclock_mhz: *f"]),
         ("hardware", "[4, 2]", ["4x2", "4 X 2"]),
         (
@@ -120,6 +122,11 @@ def test_other_spellings(meaning, kind, old, others):
         ("hardware", "clock_mhz", "CLOCK_MHZ", "did you mean 'clock_mhz'"),
         ("hardware", "dram:", "clock_mhz: 1\ndram:", "duplicate key"),
         ("sweep", "step: 500", "step: 500, to: 1", "duplicate key"),
+        ("hardware", "288", "288 gbps", "may mean bits"),
+        ("workload", "[32, 64]", "[1,536, 64]", "write 1536"),
+        ("workload", "{size: 1000000}", "{d-model: 1}", "as in d_model"),
+        ("workload", "{size: 1000000}", "{size: 2 * half, half: 64}", "move half above size"),
+        ("workload", "params: {size: 1000000}", "parms: {a: &n 1, b: *n}", "'params'"),
     ],
 )
 def test_what_is_ambiguous_names_its_cause_and_line(meaning, kind, old, new, cause):
@@ -137,30 +144,3 @@ WORDS = st.text() | st.sampled_from(["no", "1e6", "1_0", "null", "010", "<<", "\
 @given(st.recursive(SCALARS | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)))
 def test_whatever_is_written_reads_back_the_same(data):
     assert parse_assignment(f"key={yaml_line(data)}") == ("key", data)
-
-
-@pytest.mark.parametrize(
-    ("kind", "old", "new"),
-    [
-        ("hardware", "288", "288 GB/sec"),
-        ("hardware", "1500", "'+1500'"),
-        ("workload", "buffer: dram", "buffer: ttnn.DRAM_MEMORY_CONFIG"),
-        ("workload", "params: {size: 1000000}", "mine: [&p {size: 1e6}, unused]\nparams: *p"),
-    ],
-)
-def test_further_spellings(meaning, kind, old, new):
-    assert meaning(kind, old, new) == meaning(kind)
-
-
-@pytest.mark.parametrize(
-    ("kind", "old", "new", "words"),
-    [
-        ("hardware", "288", "288 gbps", "may mean bits"),
-        ("workload", "[32, 64]", "[1,536, 64]", "write 1536"),
-        ("workload", "{size: 1000000}", "{d-model: 1}", "as in d_model"),
-        ("workload", "{size: 1000000}", "{size: 2 * half, half: 64}", "move half above size"),
-        ("workload", "params: {size: 1000000}", "parms: {a: &n 1, b: *n}", "'params'"),
-    ],
-)
-def test_slips_that_would_change_the_meaning(meaning, kind, old, new, words):
-    assert words in refusal(meaning, kind, old, new)

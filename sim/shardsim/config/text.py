@@ -4,6 +4,9 @@ import codecs
 import os
 import stat
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from shardsim.config.errors import CapacityError, InputError
@@ -25,14 +28,20 @@ def resolved(name: str | os.PathLike[str], folder: Path) -> Path:
     return folder / next((form for form in forms if os.path.lexists(folder / form)), typed)
 
 
-def read_bytes(path: Path, most: int) -> bytes:
-    """The first so many."""
+@contextmanager
+def opened(path: Path) -> Iterator[BufferedReader]:
     try:
         with path.open("rb") as file:
-            return file.read(most)
+            yield file
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InputError(f"cannot read {path}: {reason}", "check the path") from None
+
+
+def read_bytes(path: Path, most: int) -> bytes:
+    """The first so many."""
+    with opened(path) as file:
+        return file.read(most)
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES, fix: str = "split it up") -> str:

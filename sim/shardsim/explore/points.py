@@ -8,6 +8,7 @@ from pathlib import Path
 
 import shardsim
 from shardsim.config.errors import InputError
+from shardsim.config.text import opened
 from shardsim.hardware.spec import Hardware
 from shardsim.results.records import Report, longest_first
 from shardsim.results.sweep import TRAFFIC, Row
@@ -24,13 +25,17 @@ def evaluate(workload: Workload, values: bool) -> Row:
     except InputError as error:
         return infeasible(error)
     except Exception as error:
-        return failed(f"{type(error).__name__}: {error}")
+        return crashed(error)
 
 
 def infeasible(error: InputError) -> Row:
     # Without the file and line, which may have changed by the time that the point is reused.
     reason = str(InputError(error.problem, error.fix, error.key)).replace("\n  ", "; ")
     return {"status": "infeasible", "reason": reason}
+
+
+def crashed(error: BaseException) -> Row:
+    return failed(f"{type(error).__name__}: {error}")
 
 
 def failed(reason: str) -> Row:
@@ -79,11 +84,8 @@ def data_files(workload: Workload) -> dict[str, list[Path]]:
 
 
 def file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from None
+    with opened(path) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @cache

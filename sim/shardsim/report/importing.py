@@ -30,4 +30,4 @@ def _share(tally: Tally) -> str:
 
 
 def _fate(tally: Tally) -> str:
-    return tally.becomes + f": {tally.obstacle}" * bool(tally.obstacle)
+    return f"{tally.becomes}: {tally.obstacle}" if tally.obstacle else tally.becomes

@@ -105,9 +105,7 @@ class _Runner:
         for future in wait(self._running, None if block else 0, FIRST_COMPLETED).done:
             index, key, known = self._running.pop(future)
             error = future.exception()
-            outcome = (
-                points.failed(f"{type(error).__name__}: {error}") if error else future.result()
-            )
+            outcome = points.crashed(error) if error else future.result()
             if self._store and outcome["status"] != "failed":  # which may not happen again
                 self._store.keep(key, outcome)
             self._simulated += 1

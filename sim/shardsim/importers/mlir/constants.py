@@ -35,7 +35,7 @@ def note_constant(op: Operation, scope: Scope) -> bool:
 
 
 def forget_fills(op: Operation, scope: Scope) -> None:
-    """An op with no result may have written any memref that is not among its `ins`."""
+    """An op with no result may have written its `outs` or, if it has none, any operand."""
     names = [*op.operands, *(node.text for node in inside(op.nodes, "("))]
     if outs := inside(after(op.nodes, "outs")[:1], "("):
         names = [node.text for node in outs]
@@ -55,10 +55,11 @@ def note_cast(op: Operation, scope: Scope) -> None:
 def note_allocation(op: Operation, scope: Scope) -> None:
     """Its operands give the sizes that its type leaves open."""
     type = shaped(next(iter(op.result_types), after(op.nodes, ":")), scope.aliases)
-    given = (int(scope.scalars.get(joined(name), 0)) for name in split(inside(op.nodes, "(")))
+    operands = map(joined, split(inside(op.nodes, "(")))
+    given = (int(scope.scalars.get(name, 0)) or None for name in operands)
     scope.values.pop(op.results[0], None)
     if type and None in type.sizes:
-        sizes = [next(given, None) or None if size is None else size for size in type.sizes]
+        sizes = [next(given, None) if size is None else size for size in type.sizes]
         _note_sizes(op.results[0], sizes, scope)
 
 

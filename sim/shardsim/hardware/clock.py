@@ -1,40 +1,60 @@
-"""SimPy's environment, in whole picoseconds, with a short path for the events that kernels use."""
+"""The simulated clock: a SimPy environment that counts whole picoseconds."""
 
 from heapq import heappop, heappush
+from itertools import count
 
 import simpy
-from simpy.events import NORMAL
+from simpy.core import Infinity, SimTime
+from simpy.events import NORMAL, EventPriority
 
 
 class Clock(simpy.Environment):
-    """The only class that touches SimPy's private fields."""
+    """A SimPy environment whose time and event queue are open to the code that drives it.
+
+    The packet loop moves `now_ps` forward between SimPy's events, which SimPy's own clock does not
+    allow. Events run in SimPy's order: by time, then priority, then when they were scheduled.
+    """
 
     def __init__(self) -> None:
-        self.now_ps = 0
         super().__init__()
-        self.queue = self._queue  # a heap, whose entries start with their time
-        # A process that yields this goes straight on, at no cost to the event queue.
+        self.now_ps = 0
+        # A heap of (time in ps, priority, sequence number, event).
+        self.queue: list[tuple[SimTime, EventPriority, int, simpy.Event]] = []
+        self._sequence_numbers = count()
+        # This event has already fired, so a process that yields it goes on without queueing.
         self.already = self.fire(self.event())
         self.step()
 
     @property
-    def _now(self) -> int:
+    def now(self) -> int:
+        """Returns the current time in picoseconds."""
         return self.now_ps
 
-    @_now.setter
-    def _now(self, time_ps: int) -> None:
-        self.now_ps = time_ps
-
     def fire(self, event: simpy.Event, delay_ps: int = 0) -> simpy.Event:
-        """Makes an event succeed after a delay."""
-        event._ok, event._value = True, None
-        heappush(self.queue, (self.now_ps + delay_ps, NORMAL, next(self._eid), event))
+        """Makes an event succeed after a delay, and returns it."""
+        # `succeed` takes no delay and schedules for the current time, so it is shown a later one.
+        now_ps = self.now_ps
+        self.now_ps = now_ps + delay_ps
+        event.succeed()
+        self.now_ps = now_ps
         return event
 
+    def schedule(
+        self, event: simpy.Event, priority: EventPriority = NORMAL, delay: SimTime = 0
+    ) -> None:
+        """Queues an event to run `delay` picoseconds from now."""
+        heappush(self.queue, (self.now_ps + delay, priority, next(self._sequence_numbers), event))
+
+    def peek(self) -> SimTime:
+        """Returns when the next event is due, or infinity if there is none."""
+        return self.queue[0][0] if self.queue else Infinity
+
     def step(self) -> None:
+        """Runs the next event's callbacks, and raises its exception if it has failed."""
         self.now_ps, _, _, event = heappop(self.queue)  # type: ignore[assignment]
+        # To SimPy, an event whose callbacks are None has been processed.
         callbacks, event.callbacks = event.callbacks, None  # type: ignore[assignment]
         for callback in callbacks:
             callback(event)
-        if not event._ok:
-            raise event._value
+        if not event.ok:
+            raise event.value  # type: ignore[misc]

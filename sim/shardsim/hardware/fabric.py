@@ -10,8 +10,6 @@ from simpy import Event
 
 from shardsim.hardware.clock import Clock
 from shardsim.hardware.loop import state
-from shardsim.hardware.loop.primitives import Handle
-from shardsim.hardware.loop.run import advance, submit
 from shardsim.hardware.loop.state import FINISHED, ISSUED, LANDED, NEVER, NONE, table
 from shardsim.hardware.pools import grown
 from shardsim.hardware.topology import Topology
@@ -38,6 +36,10 @@ class Sender:
 
 class Fabric:
     def __init__(self, clock: Clock, topology: Topology, ops: int) -> None:
+        # These import Numba and load the compiled loop, which importing a kernel must not do.
+        from shardsim.hardware.loop import primitives, run
+
+        self._new_handle, self._submit, self._advance = primitives.Handle, run.submit, run.advance
         self.clock = clock
         self.topology = topology
         self.state = wire_up(topology, ops)
@@ -83,7 +85,7 @@ class Fabric:
         pages, now_ps = pages if pages.ndim == 2 else pages.reshape(-1, 3), self.clock.now_ps
         network %= self._networks
         while True:
-            row, packets, is_dram = submit(
+            row, packets, is_dram = self._submit(
                 self._handle.value, now_ps, pages, kind, sender.op, sender.issuer,
                 sender.ports[network], network, gap_ps, in_flight, tree, linked, signals,
             )  # fmt: skip
@@ -97,7 +99,7 @@ class Fabric:
 
     def advance(self, until_ps: int) -> None:
         """Moves packets up to `until_ps`, or to the first moment that a kernel must hear of."""
-        now_ps, self.next_ps, signal, row, port = advance(self._handle.value, until_ps)
+        now_ps, self.next_ps, signal, row, port = self._advance(self._handle.value, until_ps)
         if now_ps:
             self.clock.now_ps = now_ps
         if signal == state.OUT_OF_PACKETS:
@@ -169,4 +171,4 @@ class Fabric:
 
     def _grow(self, name: str, rows: int = 0) -> None:
         self.state = grown(self.state, name, rows)
-        self._handle = Handle(self.state)
+        self._handle = self._new_handle(self.state)

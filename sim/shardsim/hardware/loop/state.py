@@ -8,7 +8,6 @@ that record changes.
 from functools import cache
 from typing import Annotated, Any, NamedTuple, Protocol, TypeVar
 
-import numba
 import numpy as np
 
 from shardsim.config.integers import round_up
@@ -345,6 +344,8 @@ def table(record: type, rows: int, **columns: Any) -> Any:
 
 @cache
 def record_dtype(record: type) -> np.dtype[Any]:
+    import numba  # here, so that code which needs only the names above can do without it
+
     # Plain NumPy, unlike compiled code, would do arithmetic in the narrow types.
     narrow = {} if numba.config.DISABLE_JIT else {Small: np.int32, Short: np.uint16, Tiny: np.int8}
     columns = [(name, narrow.get(hint, np.int64)) for name, hint in record.__annotations__.items()]

@@ -1,1 +1,1 @@
-"""YAML to frozen, validated objects; overrides; errors that carry file, line and key."""
+"""Turns YAML and overrides into frozen settings, with errors that carry file, line and key."""

@@ -8,7 +8,7 @@ Key = tuple[str | int, ...]
 
 
 class ShardsimError(Exception):
-    """Base of every error that Shardsim raises on purpose."""
+    """The base of every error that Shardsim raises on purpose."""
 
 
 class InputError(ShardsimError, ValueError):
@@ -20,7 +20,7 @@ class InputError(ShardsimError, ValueError):
         self.fix = fix
         self.key: Key = tuple(key.split(".")) if isinstance(key, str) else key
         self.place = place
-        self.located = bool(place)  # once it is, its key is complete
+        self.located = bool(place)  # the key of a located error is complete
 
     def __str__(self) -> str:
         dotted = ".".join(map(str, self.key))
@@ -38,7 +38,7 @@ class SimulationError(ShardsimError):
 
 @contextmanager
 def under(*prefix: str | int) -> Iterator[None]:
-    """Put `prefix` before the key of any input error raised inside that is not yet located."""
+    """Puts `prefix` before the key of any input error raised inside that is not yet located."""
     try:
         yield
     except InputError as error:
@@ -48,10 +48,10 @@ def under(*prefix: str | int) -> Iterator[None]:
 
 
 def suggest(word: object, names: Iterable[str]) -> str:
-    """A fix for an unknown name: the nearest valid one, or else all of them."""
+    """Returns the fix for an unknown name: the nearest valid name, or else a list of them all."""
     valid = list(names)
-    nearest = difflib.get_close_matches(str(word), valid, n=1, cutoff=0.6)
-    nearest = [name for name in valid if name.lower() == str(word).lower()] or nearest
+    same_but_for_case = [name for name in valid if name.lower() == str(word).lower()]
+    nearest = same_but_for_case or difflib.get_close_matches(str(word), valid, n=1, cutoff=0.6)
     if nearest:
         return f"did you mean '{nearest[0]}'?"
     return f"use one of: {', '.join(valid)}" if valid else "there are none to choose from"

@@ -8,10 +8,11 @@ from pathlib import Path
 from shardsim.config.errors import CapacityError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_ASSUMED_BYTES = 64 * 2**30  # where the system does not say
+_ASSUMED_BYTES = 64 * 2**30  # for a system that reports no size
 
 
 def check_host_memory(what: str, needed_bytes: int, fix: str) -> None:
+    """Raises `CapacityError` if `what` needs more memory than the host has."""
     if needed_bytes > host_bytes():
         raise CapacityError(
             f"{what} would take about {needed_bytes / 2**30:,.1f} GiB of host memory, and this "
@@ -22,6 +23,7 @@ def check_host_memory(what: str, needed_bytes: int, fix: str) -> None:
 
 @cache
 def host_bytes() -> int:
+    """Returns the host's physical memory, or its container's limit if that is lower."""
     limits = []
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

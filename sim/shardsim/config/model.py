@@ -19,7 +19,10 @@ from shardsim.config.numbers import Params
 
 
 class Settings(BaseModel):
-    """Frozen, and strict about unknown keys. A validator refuses by raising `InputError`."""
+    """A frozen group of settings that refuses unknown keys.
+
+    A validator refuses a value by raising `InputError`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
@@ -28,6 +31,7 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, data: object, params: Params | None = None) -> Self:
+        """Validates `data`, whose numbers may use `params`, or raises its first `InputError`."""
         try:
             return cls.model_validate(data, context=params)
         except ValidationError as error:
@@ -57,7 +61,7 @@ class Settings(BaseModel):
 
 
 def one_of(literal: Any, **spellings: str) -> BeforeValidator:
-    """Accepts a `Literal`'s names and other `spellings`, as `choose` does."""
+    """Returns a validator that accepts a `Literal`'s names and `spellings`, as `choose` does."""
     names: tuple[str, ...] = get_args(literal)
     known = {name: name for name in names} | spellings
     # An editor offers the names, and leaves other styles of writing them for the loader to judge.
@@ -69,7 +73,10 @@ def one_of(literal: Any, **spellings: str) -> BeforeValidator:
 
 
 def choose(value: object, known: Mapping[str, str], what: str = "value") -> str:
-    """What a name means, in any letter case or word style, and after a prefix such as `ttnn.`."""
+    """Returns the name that `value` spells, given the `known` spellings of each name.
+
+    Letter case, word separators and a prefix such as `ttnn.` are ignored.
+    """
     if isinstance(value, str) and value in known:
         return known[value]
     for spelling, name in known.items():
@@ -80,6 +87,7 @@ def choose(value: object, known: Mapping[str, str], what: str = "value") -> str:
 
 
 def _folded(name: object) -> str:
+    """Returns the name in lower case, without a namespace or word separators."""
     return re.sub(r"^(?:[a-z]\w*(?:\.|::))+|[\s_-]", "", str(name).lower())
 
 
@@ -89,7 +97,7 @@ def listed(value: object) -> object:
 
 
 def _as_text(value: object) -> object:
-    """A tensor may be called 1, which YAML reads as a number."""
+    """Turns a number into text, since a tensor may be called 1, which YAML reads as a number."""
     return str(value) if type(value) in (int, float) else value
 
 
@@ -100,6 +108,7 @@ Texts = Annotated[
 
 
 def _explained(detail: ErrorDetails) -> InputError:
+    """Turns one of Pydantic's errors into an `InputError` with a key and a fix."""
     key: Key = tuple(part for part in detail["loc"] if part != "[key]")
     context = detail.get("ctx", {})
     if isinstance(cause := context.get("error"), InputError):

@@ -19,7 +19,7 @@ _BYTES |= {"KiB": 2**10, "MiB": 2**20, "GiB": 2**30, "TiB": 2**40, "bytes": 1}
 _GB_PER_S = {f"{unit}/s": size / 1e9 for unit, size in _BYTES.items()}
 _NS = {"ps": 1e-3, "ns": 1, "us": 1e3, "\u00b5s": 1e3, "ms": 1e6, "s": 1e9}
 _MHZ = {"MHz": 1, "GHz": 1e3}
-# Where no key says which kind is meant, each gives the unit that keys of its kind are in.
+# For a value of unknown kind. Each unit converts to that of its kind's keys: B, GB/s, ns or MHz.
 ANY_UNIT: Mapping[str, float] = {**_BYTES, **_GB_PER_S, **_NS, **_MHZ}
 
 _LARGEST = 2**62  # every count and size must fit the packet loop's 64-bit integers
@@ -39,7 +39,7 @@ _OPERATORS: dict[type[ast.operator], Callable[[Any, Any], Any]] = {
 
 
 def evaluate(value: object, params: Params, units: Mapping[str, float] | None = None) -> float:
-    """The number that `value` stands for. Whole numbers come back as `int`."""
+    """Returns the number that `value` stands for, as an `int` if it is whole."""
     number: Any = _from_text(value, params, units or {}) if isinstance(value, str) else value
     if isinstance(number, bool) or not issubclass(type(number), numbers.Real):
         raise InputError(f"{value!r} is not a number", "write a number, such as 32")
@@ -54,7 +54,7 @@ def _from_text(text: str, params: Params, units: Mapping[str, float]) -> Any:
         if len(text) > _LONGEST_EXPRESSION:
             raise ValueError
         plain = without_units(" ".join(text.split()), units)
-        if plain.isdecimal():  # which Python would not read with a leading 0
+        if plain.isdecimal():  # Python's parser would refuse a leading 0
             return int(plain)
         return _arithmetic(ast.parse(plain, mode="eval").body, params)
     except InputError:
@@ -67,7 +67,7 @@ def _from_text(text: str, params: Params, units: Mapping[str, float]) -> Any:
 
 
 def without_units(text: str, units: Mapping[str, float]) -> str:
-    """Arithmetic, with each number that has a unit multiplied out."""
+    """Returns the expression with each number that has a unit multiplied out: 2 kB is 2000."""
     by_spelling = {unit.casefold(): size for unit, size in units.items()}
 
     def multiplied(match: re.Match[str]) -> str:
@@ -87,6 +87,7 @@ def without_units(text: str, units: Mapping[str, float]) -> str:
 
 
 def _arithmetic(node: ast.expr, params: Params) -> Any:
+    """Evaluates a parsed expression, and raises `SyntaxError` for anything but arithmetic."""
     match node:
         case ast.Constant(value=int() | float() as number):
             return number
@@ -105,6 +106,8 @@ def _arithmetic(node: ast.expr, params: Params) -> Any:
 
 
 def _reader(units: Mapping[str, float] | None = None, *, whole: bool = False) -> BeforeValidator:
+    """Returns a validator that evaluates a field with `units` and the workload's params."""
+
     def read(value: object, info: ValidationInfo) -> float:
         number = evaluate(value, info.context or {}, units)
         if whole and abs(number) > _LARGEST:

@@ -27,7 +27,11 @@ _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def read_document(path: Path, keys: Collection[str] = ()) -> Document:
-    """A top-level key outside `keys` is left out if it holds anchors that the file uses."""
+    """Reads a YAML file whose top-level keys are expected to be among `keys`.
+
+    A top-level key that resembles none of `keys` is left out if it holds anchors that the file
+    uses.
+    """
     text = read_text(path, MAX_YAML_BYTES, "keep tensor data in .npy files")
     data, places, templates = _parsed(str(path), text)
     if not isinstance(data, dict):
@@ -40,12 +44,13 @@ def read_document(path: Path, keys: Collection[str] = ()) -> Document:
 
 @lru_cache(16)  # a sweep reads the same few files for every point, and nothing changes a document
 def _parsed(source: str, text: str) -> tuple[Any, dict[Key, str], set[str]]:
+    """Returns the text's data, the file and line of each key, and the keys that hold templates."""
     reader = _Reader(text, source)
     return reader.data, reader.places, reader.templates()
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
-    """The key and value of `KEY=VALUE`, where the value is YAML."""
+    """Returns the key and the value of `KEY=VALUE`, where the value is YAML."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise InputError(f"'{text}' is not KEY=VALUE", "write it like params.batch=64")
@@ -53,6 +58,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 
 class _Reader:
+    """The data of one YAML text, with the file and line of each key."""
+
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.places: dict[Key, str] = {(): f"{source}:1"}
@@ -61,7 +68,7 @@ class _Reader:
         self.data = None if self._root is None else self._value(self._root, ())
 
     def templates(self) -> set[str]:
-        """The top-level keys whose value, or one of whose values, is used again elsewhere."""
+        """Returns the top-level keys whose value, or any part of it, is used again elsewhere."""
 
         def is_reused(node: yaml.Node) -> bool:
             values = node.value if isinstance(node, yaml.CollectionNode) else []
@@ -96,7 +103,7 @@ class _Reader:
     def _entries(
         self, node: yaml.Node, key: Key, depth: int
     ) -> dict[str, tuple[yaml.Node, yaml.Node]]:
-        """A mapping's label and value nodes by name, with `<<` merges applied."""
+        """Returns a mapping's label and value nodes by name, with `<<` merges applied."""
         if not isinstance(node, yaml.MappingNode):
             raise InputError("<< needs a mapping", "write <<: *anchor", key, self._place(node))
         inherited: dict[str, tuple[yaml.Node, yaml.Node]] = {}
@@ -105,7 +112,8 @@ class _Reader:
             if not isinstance(label, yaml.ScalarNode):
                 raise InputError("a key must be a name", "write name: ...", key, self._place(label))
             if label.value == "<<" and not label.style:
-                for parent in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                parents = value.value if isinstance(value, yaml.SequenceNode) else [value]
+                for parent in parents:
                     self._visit(parent, depth + 1)
                     inherited = self._entries(parent, key, depth + 1) | inherited
             elif label.value in own:
@@ -121,6 +129,7 @@ class _Reader:
 
 
 def plain_scalar(text: str) -> Any:
+    """Returns what unquoted text means: None, a boolean, a number, or else the text itself."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):

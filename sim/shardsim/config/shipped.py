@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 
 
 def shipped(shelf: Shelf) -> dict[str, Path]:
+    """Returns the path of each file of one kind that ships with the package, by its name."""
     # A wheel holds the files inside the package; a checkout keeps them at its root.
     in_wheel = _PACKAGE / shelf
     folder = in_wheel if in_wheel.is_dir() else _PACKAGE.parents[1] / shelf
@@ -26,7 +27,7 @@ def shipped(shelf: Shelf) -> dict[str, Path]:
 
 
 def find(name: str | os.PathLike[str], shelf: Shelf, folder: Path | None = None) -> Path:
-    """The file that `name` means: a path, relative to `folder`, or else a shipped name."""
+    """Returns the file that `name` means: a path relative to `folder`, or else a shipped name."""
     path = resolved(name, folder or Path())
     known = shipped(shelf)
     if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
@@ -46,14 +47,14 @@ def read_named(
     keys: Collection[str],
     folder: Path | None = None,
 ) -> Document:
-    """The document that `name` means, called after its file unless it says otherwise."""
+    """Reads the file that `name` means. The document's name defaults to the file's."""
     path = find(name, shelf, folder)
     document = read_document(path, keys)
     return replace(document, data={"name": path.stem} | document.data)
 
 
 def with_bases(document: Document, shelf: Shelf, keys: Collection[str]) -> Document:
-    """The document laid over the chain of files that it extends."""
+    """Returns the document laid over the chain of files that it extends."""
     chain = [document]
     while (base := chain[-1].data.get("extends")) is not None:
         with chain[-1].locating(), under("extends"):

@@ -1,4 +1,4 @@
-"""YAML text to a tree of nodes that is safe to walk, or an error that names the cause."""
+"""Turns YAML text into a tree of nodes that is safe to walk, or an error that names the cause."""
 
 import re
 
@@ -15,6 +15,7 @@ _PASTED = {"\xa0": "a no-break space", "\u201c": "curly quotes", "\u2018": "curl
 
 
 def compose(text: str, source: str) -> yaml.Node | None:
+    """Returns the root node of the text, or None if it is empty. Errors name it `source`."""
     try:
         _check_events(text, source)
         root: yaml.Node | None = yaml.compose(text, Loader=_Loader)
@@ -24,7 +25,7 @@ def compose(text: str, source: str) -> yaml.Node | None:
             check_size(MAX_DEPTH + 1, 0, f"{source}:{line + 1}")
         raise InputError(
             f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}",
-            _fix_for("".join(text.split("\n")[line : line + 1])),
+            _fix_for(_line_at(text.split("\n"), line)),
             place=f"{source}:{line + 1}",
         ) from None
     except (yaml.YAMLError, UnicodeError):
@@ -32,7 +33,13 @@ def compose(text: str, source: str) -> yaml.Node | None:
     return root
 
 
+def _line_at(lines: list[str], index: int) -> str:
+    """Returns one line, or "" past the last, where YAML may place an error."""
+    return lines[index] if index < len(lines) else ""
+
+
 def _fix_for(line: str) -> str:
+    """Returns the likeliest fix for a line that is not valid YAML."""
     if "\t" in line:
         return "indent with spaces: this line has a tab"
     if line.startswith("---"):
@@ -46,9 +53,10 @@ def _fix_for(line: str) -> str:
 
 def _check_events(text: str, source: str) -> None:
     """Measures the tree before it is built, so that nesting and aliases cannot exhaust the host."""
-    opened: list[tuple[str | None, int]] = []  # each one's anchor, and the nodes before it
+    opened: list[tuple[str | None, int]] = []  # each open collection's anchor, and nodes before it
     sizes: dict[str | None, int] = {}
-    nodes, previous, lines = 0, None, text.split("\n")
+    nodes, previous = 0, None
+    lines = text.split("\n")
     for event in yaml.parse(text, Loader=_Loader):
         place = f"{source}:{event.start_mark.line + 1 if event.start_mark else 1}"
         if (tag := getattr(event, "tag", None)) and not _PLAIN_TAGS.fullmatch(tag):
@@ -72,6 +80,7 @@ def _check_events(text: str, source: str) -> None:
 
 
 def check_size(depth: int, nodes: int, place: str) -> None:
+    """Refuses a file that nests too deeply or has too many values."""
     if depth > MAX_DEPTH or nodes > MAX_NODES:
         raise CapacityError(
             f"the file nests deeper than {MAX_DEPTH} levels or has over {MAX_NODES:,} values",
@@ -88,12 +97,14 @@ def _check_scalar(event: yaml.ScalarEvent, place: str) -> None:
 def _check_thousands(
     first: yaml.ScalarEvent, second: yaml.ScalarEvent, lines: list[str], place: str
 ) -> None:
-    """[1,024] is one number to its writer, and so is the 1,536 of [1,536, 64]."""
-    typed, end, start = f"{first.value},{second.value}", first.end_mark, second.start_mark
+    """Refuses two numbers that their writer probably meant as one, as in [1,024] or [1,536, 64]."""
+    typed = f"{first.value},{second.value}"
+    end, start = first.end_mark, second.start_mark
     if second.style or not (end and start and end.index + 1 == start.index):
         return
-    line = "".join(lines[start.line : start.line + 1])
-    within = re.split(r"[\[\]]", line[: start.column])[-1] + line[start.column :].split("]")[0]
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed) and (", " in within or ",0" in typed):
+    line = _line_at(lines, start.line)
+    before = re.split(r"[\[\]]", line[: start.column])[-1]
+    whole_list = before + line[start.column :].split("]")[0]
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed) and (", " in whole_list or ",0" in typed):
         fix = f"write {typed.replace(',', '')}, or put a space after the comma"
         raise InputError(f"{typed} is ambiguous: YAML reads it as two numbers", fix, place=place)

@@ -18,16 +18,18 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a table, with the file and line that it came from."""
+
     cells: dict[str, str]  # by heading, in lower case
     place: str
     delimiter: str
 
     def __getitem__(self, heading: str) -> str:
-        """Empty if there is no such column."""
+        """Returns the cell under `heading`, or "" if there is no such column."""
         return self.cells.get(heading, "")
 
     def number(self, heading: str) -> float | None:
-        """None for an empty cell."""
+        """Returns the number under `heading`, or None if the cell is empty or says n/a."""
         if (text := self[heading]).lower() in ("", "-", "nan", "n/a", "#n/a"):
             return None
         try:
@@ -36,6 +38,7 @@ class Row:
             raise InputError(error.problem, error.fix, (heading,), self.place) from None
 
     def count(self, heading: str) -> int:
+        """Returns the number under `heading`, which must be whole and at least 1."""
         number = self.number(heading)
         if not isinstance(number, int) or number < 1:
             fix = "write a whole number from 1 up"
@@ -44,15 +47,20 @@ class Row:
 
 
 def cell_number(text: str, delimiter: str) -> float:
-    """Where commas part the cells, a point is decimal. Elsewhere, either mark may be."""
-    grouped = _GROUPED.fullmatch(text)
-    if grouped and grouped[1] in ",." and not grouped[2] and delimiter != ",":
-        raise InputError(
-            f"'{text}' is ambiguous: its mark may be decimal, or may group thousands",
-            f"write {text.replace(grouped[1], '')}, or save the file with commas between cells",
-        )
-    if grouped and (grouped[1] != "." or grouped[2]):
-        text = text.replace(grouped[1], "")
+    """Returns the number in a cell, which may have its thousands grouped.
+
+    If commas separate the cells, the decimal mark is a point. Otherwise it may be a point or a
+    comma.
+    """
+    if grouped := _GROUPED.fullmatch(text):
+        mark, is_repeated = grouped[1], bool(grouped[2])
+        if mark in ",." and not is_repeated and delimiter != ",":
+            raise InputError(
+                f"'{text}' is ambiguous: its mark may be decimal, or may group thousands",
+                f"write {text.replace(mark, '')}, or save the file with commas between cells",
+            )
+        if mark != "." or is_repeated:
+            text = text.replace(mark, "")
     try:
         return evaluate(text if delimiter == "," else text.replace(",", "."), {})
     except InputError:
@@ -60,7 +68,10 @@ def cell_number(text: str, delimiter: str) -> float:
 
 
 def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
-    """The rows below the first that passes for a header, less blank ones and repeats of it."""
+    """Returns the rows below the first that `is_header` accepts, or None if it accepts none.
+
+    Blank rows, comments and repeats of the header are left out.
+    """
     csv.field_size_limit(2**30)
     for delimiter in _DELIMITERS:
         lines = _lines(text, delimiter)
@@ -68,8 +79,8 @@ def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -
             if is_header(headings := _headings(cells)):
                 _check_distinct(headings, f"{source}:{line}")
                 return [
-                    _row(headings, row, f"{source}:{at}", delimiter)
-                    for at, row in lines
+                    _row(headings, row, f"{source}:{row_line}", delimiter)
+                    for row_line, row in lines
                     if row != cells and not _COMMENT.match(row[0])
                 ]
     return None
@@ -85,6 +96,7 @@ def _row(headings: list[str], cells: list[str], place: str, delimiter: str) -> R
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """Yields the line number and the stripped cells of each row that is not blank."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     for cells in reader:

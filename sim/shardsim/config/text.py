@@ -13,8 +13,8 @@ from shardsim.config.errors import CapacityError, InputError
 
 MAX_TEXT_BYTES = 2**30
 
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it starts
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",  # first, since it starts with UTF-16's mark
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
@@ -22,14 +22,20 @@ _MARKS = {
 
 
 def resolved(name: str | os.PathLike[str], folder: Path) -> Path:
-    """A path as typed. Another system may have composed its accents or parted its folders."""
+    """Returns the path that `name` means, relative to `folder`.
+
+    A name from another system may have backslashes, or accents composed another way, so those
+    spellings are tried too.
+    """
     typed = os.path.expanduser(name)  # noqa: PTH111 (unlike Path.expanduser, it never raises)
-    forms = [typed, *(unicodedata.normalize(f, typed.replace("\\", "/")) for f in ("NFC", "NFD"))]
-    return folder / next((form for form in forms if os.path.lexists(folder / form)), typed)
+    with_slashes = typed.replace("\\", "/")
+    spellings = [typed, *(unicodedata.normalize(form, with_slashes) for form in ("NFC", "NFD"))]
+    return folder / next((each for each in spellings if os.path.lexists(folder / each)), typed)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[BufferedReader]:
+    """Opens a file to read bytes, and turns any failure to read it into an `InputError`."""
     try:
         with path.open("rb") as file:
             yield file
@@ -39,13 +45,13 @@ def opened(path: Path) -> Iterator[BufferedReader]:
 
 
 def read_bytes(path: Path, most: int) -> bytes:
-    """The first so many."""
+    """Returns up to `most` bytes from the start of the file."""
     with opened(path) as file:
         return file.read(most)
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES, fix: str = "split it up") -> str:
-    """In any of the encodings that editors save, and with any system's line ends made `\\n`."""
+    """Returns a file's text, in any encoding that editors save, with its line ends made `\\n`."""
     size_bytes = _size_bytes(path)
     raw = b"" if size_bytes > most_bytes else read_bytes(path, (size_bytes or most_bytes) + 1)
     if max(size_bytes, len(raw)) > most_bytes:
@@ -58,7 +64,7 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES, fix: str = "split it
 
 
 def _size_bytes(path: Path) -> int:
-    """Or 0, for a pipe or for what cannot be read."""
+    """Returns the size of a regular file, or 0 for a pipe or a path that cannot be read."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -67,7 +73,9 @@ def _size_bytes(path: Path) -> int:
 
 
 def _decoded(raw: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
+    encoding = next(
+        (name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)), None
+    )
     if encoding is None and raw[:2].count(0) == 1:  # UTF-16 with no mark
         encoding = "utf-16-le" if raw[0] else "utf-16-be"
     if encoding:

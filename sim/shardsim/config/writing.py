@@ -1,4 +1,4 @@
-"""Data as the YAML and the flags that `reading` takes back."""
+"""Writes data as YAML, or as `--set` flags, in a form that `reading` reads back."""
 
 import io
 import json
@@ -10,13 +10,15 @@ import yaml
 
 from shardsim.config.reading import plain_scalar
 
-_LINE = 110
+_LONGEST_LINE = 110
 
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
+        """Quotes text that would read back as something else, or that does not start in ASCII."""
         is_plain = isinstance(plain_scalar(text), str) and text[:1].isascii()
-        style = None if is_plain else "'" if text.isprintable() else '"'
+        quote = "'" if text.isprintable() else '"'
+        style = None if is_plain else quote
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -24,14 +26,16 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def yaml_text(data: object) -> str:
-    """Laid out as a person would: what is short takes one line, and the rest is indented."""
+    """Returns YAML as a person would write it: short values on one line, and the rest indented."""
     node = _node(data)
     _lay_out(node, depth=0)
     return _serialized(node)
 
 
 def yaml_line(data: object) -> str:
-    return _serialized(_node([data])).strip()[1:-1]
+    """Returns the data as one line of YAML."""
+    # Inside a list, a lone scalar gets no end-of-document marker.
+    return _serialized(_node([data])).strip().removeprefix("[").removesuffix("]")
 
 
 def _node(data: object) -> yaml.Node:
@@ -44,7 +48,7 @@ def _serialized(node: yaml.Node) -> str:
 
 
 def _lay_out(node: yaml.Node, depth: int) -> int:
-    """Returns about how long it would be on one line."""
+    """Chooses one line or a block for each collection, and returns its rough length on one line."""
     if not isinstance(node, yaml.CollectionNode):
         return len(node.value)
     is_mapping = isinstance(node, yaml.MappingNode)
@@ -52,10 +56,12 @@ def _lay_out(node: yaml.Node, depth: int) -> int:
     length = sum(_lay_out(child, depth + 1) + 2 for child in children)
     is_flat = all(isinstance(child, yaml.ScalarNode) for child in children)
     is_numbers = is_flat and not is_mapping and all(len(child.value) < 25 for child in children)
-    node.flow_style = depth > 0 and (is_numbers or (length <= _LINE and (is_flat or depth > 1)))
+    is_short = length <= _LONGEST_LINE and (is_flat or depth > 1)
+    node.flow_style = depth > 0 and (is_numbers or is_short)
     return length
 
 
 def set_flags(overrides: Mapping[str, Any]) -> str:
+    """Returns the `--set` flags that apply these overrides, quoted for a shell."""
     assignments = (f"{key}={yaml_line(value)}" for key, value in overrides.items())
     return " ".join(f"--set {shlex.quote(each)}" for each in assignments)

@@ -13,7 +13,7 @@ Array = NDArray[Any]
 Ints = NDArray[np.int64]
 
 TILE = 32
-BLOCK_VALUES = 16  # that share an exponent in a block float
+BLOCK_VALUES = 16  # in a block float, this many values share an exponent
 
 DTypeName = Literal[
     "f64", "f32", "f16", "bf16", "bfp8", "bfp4", "i8", "i16", "i32", "i64", "u8", "u32"
@@ -37,7 +37,9 @@ _STORAGE: dict[DTypeName, Any] = {
 }
 MAGNITUDE_BITS: dict[DTypeName, int] = {"bfp8": 7, "bfp4": 3}
 
-_BY_NUMPY_NAME = {np.dtype(_STORAGE[d]).name: d for d in ALL_DTYPES if d not in MAGNITUDE_BITS}
+_BY_NUMPY_NAME = {
+    np.dtype(_STORAGE[dtype]).name: dtype for dtype in ALL_DTYPES if dtype not in MAGNITUDE_BITS
+}
 SPELLINGS: dict[str, DTypeName] = {
     **{name: name for name in ALL_DTYPES},
     **_BY_NUMPY_NAME,
@@ -53,6 +55,7 @@ DType = Annotated[DTypeName, one_of(DTypeName, **SPELLINGS)]
 
 
 def storage(dtype: DTypeName) -> np.dtype[Any]:
+    """Returns the NumPy type that holds values of `dtype` on the host."""
     result: np.dtype[Any] = np.dtype(_STORAGE[dtype])
     return result
 
@@ -66,13 +69,16 @@ def is_block_float(dtype: DTypeName) -> bool:
 
 
 def tile_bytes(dtype: DTypeName) -> int:
+    """Returns the size of one 32x32 tile, with any shared exponents."""
     if is_block_float(dtype):
-        return TILE * TILE * (MAGNITUDE_BITS[dtype] + 1) // 8 + TILE * TILE // BLOCK_VALUES
+        value_bits = MAGNITUDE_BITS[dtype] + 1  # with the sign
+        exponent_bytes = TILE * TILE // BLOCK_VALUES
+        return TILE * TILE * value_bits // 8 + exponent_bytes
     return TILE * TILE * storage(dtype).itemsize
 
 
 def exact_below(dtype: DTypeName) -> int:
-    """It holds every whole number from 0 up to this one."""
+    """Returns a limit below which `dtype` holds every whole number from 0 exactly."""
     if is_integer(dtype):
         return int(np.iinfo(storage(dtype)).max) + 1
     bits: int = ml_dtypes.finfo(storage(dtype)).nmant + 1  # type: ignore[no-untyped-call]
@@ -80,12 +86,12 @@ def exact_below(dtype: DTypeName) -> int:
 
 
 def accumulator(dtype: DTypeName) -> np.dtype[Any]:
-    """What sums of this type are computed in: at least f32, or the integer type itself."""
+    """Returns the type that sums of `dtype` are computed in: at least f32, or its own integer."""
     return storage(dtype if is_integer(dtype) or dtype == "f64" else "f32")
 
 
 def dtype_of(numpy_dtype: np.dtype[Any]) -> DTypeName:
-    """Our name for an array's type, or for the narrowest of ours that holds it."""
+    """Returns our name for a NumPy type, or for the narrowest of our types that holds it."""
     wider: dict[str, DTypeName] = {"bool": "u8", "uint16": "u32", "uint64": "i64"}
     known = _BY_NUMPY_NAME | wider
     if numpy_dtype.name not in known:
@@ -110,7 +116,9 @@ def convert(values: Array, dtype: DTypeName) -> Array:
 def check_range(values: Array, dtype: DTypeName) -> None:
     """Refuses values that an integer type cannot hold, NaN included."""
     limits = np.iinfo(storage(dtype))
-    for extreme in (values.min(), values.max()) if values.size else ():
+    if not values.size:
+        return
+    for extreme in (values.min(), values.max()):
         if not limits.min <= extreme.item() <= limits.max:
             raise InputError(
                 f"{extreme} has no {dtype} value",
@@ -119,12 +127,12 @@ def check_range(values: Array, dtype: DTypeName) -> None:
 
 
 def exported(values: Array) -> Array:
-    """As plain NumPy can store it: bf16 and block floats become float32."""
+    """Returns the values as plain NumPy can store them: bf16 and block floats become float32."""
     return values.astype(np.float32) if values.dtype == ml_dtypes.bfloat16 else values
 
 
 def common_dtype(dtypes: list[DTypeName]) -> DTypeName:
-    """The widest of these, where a float is wider than any integer."""
+    """Returns the widest of `dtypes`, where a float is wider than any integer."""
     if {"f16", "bf16"} <= set(dtypes) and "f64" not in dtypes:
         return "f32"
     if all(map(is_integer, dtypes)):
@@ -133,6 +141,6 @@ def common_dtype(dtypes: list[DTypeName]) -> DTypeName:
 
 
 def widened(values: Array, dtypes: list[DTypeName]) -> Array:
-    """In the type that arithmetic on a mix of those dtypes is done in."""
+    """Returns the values in the type that arithmetic on a mix of `dtypes` is done in."""
     common = common_dtype(dtypes)
     return values.astype(np.int64 if is_integer(common) else accumulator(common))

@@ -1,6 +1,6 @@
 """Tensor data from NumPy's files, safetensors and text. Nothing is ever unpickled.
 
-A file is told by its content, so its name does not matter.
+A file's format is recognized by its content, so its name does not matter.
 """
 
 import glob
@@ -27,14 +27,18 @@ _SAVE_ANOTHER_WAY = "write it with numpy.save, numpy.savez or safetensors, from 
 
 @dataclass(frozen=True)
 class DataFile:
-    """Its arrays by name, each read when it is asked for."""
+    """A file's arrays by name, each of which is read only when it is asked for."""
 
     path: Path
     arrays: dict[str, Callable[[], Array]]
-    main: str | None = None  # the one that is meant if none is named
-    row_splits: Ints | None = None  # of text: where each line of the main one starts and ends
+    main: str | None = None  # the array that is meant if none is named
+    row_splits: Ints | None = None  # for text: where each line starts and ends in the main array
 
     def name_of(self, key: str | None, default_key: str) -> str:
+        """Returns the name of the array to read, and refuses one that the file lacks.
+
+        That is `key` if given, or else the main array, the only array, or `default_key`.
+        """
         only = next(iter(self.arrays)) if len(self.arrays) == 1 else default_key
         name = key or (only if self.main is None else self.main)
         if name not in self.arrays:
@@ -50,7 +54,7 @@ class DataFile:
 
 
 def matching_files(pattern: str, folder: Path) -> list[Path]:
-    """The file of that name, or else those that it matches as a glob, in order of name."""
+    """Returns the file called `pattern`, or else the files that it matches as a glob, sorted."""
     path = resolved(pattern, folder)
     if os.path.lexists(path) or not glob.has_magic(pattern):
         return [path]
@@ -63,10 +67,12 @@ def matching_files(pattern: str, folder: Path) -> list[Path]:
 
 def open_data(path: Path) -> DataFile:
     with _refusing_damage(path):
-        return (binary_reader(path) or _open_text)(path)
+        open_file = binary_reader(path) or _open_text
+        return open_file(path)
 
 
 def binary_reader(path: Path) -> Callable[[Path], DataFile] | None:
+    """Returns the function that opens this file's binary format, or None if it may be text."""
     start = read_bytes(path, 9)
     if start.startswith(b"\x93NUMPY"):
         return _open_npy
@@ -96,7 +102,11 @@ def _open_npz(path: Path) -> DataFile:
         raise _pickle_refusal(path)
     if "xl/workbook.xml" in members:
         raise InputError(f"{path} is an Excel workbook", "save it as CSV")
-    arrays = {name[:-4]: partial(read, m) for name, m in members.items() if name.endswith(".npy")}
+    arrays = {
+        name.removesuffix(".npy"): partial(read, member)
+        for name, member in members.items()
+        if name.endswith(".npy")
+    }
     if not arrays:
         raise InputError(f"{path} is an archive with no arrays", _SAVE_ANOTHER_WAY)
     return DataFile(path, dict(arrays))
@@ -137,6 +147,7 @@ def _pickle_refusal(path: Path) -> InputError:
 
 @contextmanager
 def _refusing_damage(path: Path) -> Iterator[None]:
+    """Turns the errors that a damaged file causes into an `InputError` under the key `file`."""
     with under("file"):
         try:
             yield

@@ -1,5 +1,8 @@
-"""Generated values. Each is a function of the seed and its own place, so a huge table costs
-only the rows that are read."""
+"""Generated tensor values.
+
+Each value depends only on the seed and its own position, so a huge table costs only the rows that
+are read.
+"""
 
 import hashlib
 import math
@@ -53,17 +56,25 @@ class Fill(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         allowed = _KEYS_BY_KIND.get(self.kind, set())
-        for key in sorted(self.model_fields_set - allowed - {"kind"}):
+        if misplaced := self.model_fields_set - allowed - {"kind"}:
+            key = min(misplaced)
             owners = " or ".join(kind for kind, keys in _KEYS_BY_KIND.items() if key in keys)
             raise InputError(f"a {self.kind} fill has no {key}", f"use kind: {owners}", key)
         return self
 
     def completed(self, type: TensorType, id_limit: int | None) -> Self:
-        """With its range filled in. Ids default to all that their first user accepts."""
+        """Returns this fill with `low` and `high` set and checked.
+
+        Ids default to the whole range that the first op to use them accepts, which is `id_limit`.
+        """
         whole = is_integer(type.dtype) or id_limit is not None or self.kind == "zipf"
-        id_limit = id_limit and min(id_limit, exact_below(type.dtype))
-        high = self.high if self.high is not None else id_limit or (100 if whole else 1)
-        low = self.low if self.low is not None else 0 if whole else -abs(high)
+        low, high = self.low, self.high
+        if high is None and id_limit:
+            high = min(id_limit, exact_below(type.dtype))
+        elif high is None:
+            high = 100 if whole else 1
+        if low is None:
+            low = 0 if whole else -abs(high)
         if self.kind in ("uniform", "zipf"):
             if not low < high or (whole and math.ceil(low) >= math.ceil(high)):
                 raise InputError(f"no value lies from {low} up to {high}", "raise high", "high")
@@ -75,12 +86,15 @@ class Fill(Settings):
         return self.model_copy(update={"low": low, "high": high})
 
     def described(self) -> dict[str, object]:
+        """Returns the keys that apply to this kind of fill, with their values."""
         return self.model_dump(include={"kind", *_KEYS_BY_KIND.get(self.kind, ())})
 
 
 class Generated(Values):
+    """Values that are drawn from a fill whenever they are read."""
+
     def __init__(self, type: TensorType, fill: Fill, seed: str, *, whole: bool = False) -> None:
-        """`whole` asks for whole numbers even from a float type, as ids need."""
+        """Sets up the draws. With `whole`, even a float type gets whole numbers, as ids need."""
         super().__init__(type)
         self.fill = fill
         self._whole = whole or is_integer(type.dtype)
@@ -98,6 +112,7 @@ class Generated(Values):
         return array
 
     def _draw(self, indices: Ints, matrix: Array) -> None:
+        """Writes the rows at `indices` into `matrix`."""
         columns = self.type.columns
         for chunk in chunks(len(indices), columns):
             values = (
@@ -109,7 +124,11 @@ class Generated(Values):
             matrix[chunk] = convert(values, self.type.dtype)
 
     def _rows_of_floats(self, rows: Ints) -> Array:
-        """Drawn in 32 bits, of which a processor does many at once: most values are weights."""
+        """Returns rows of uniform or normal floats.
+
+        Most generated values are weights, so these are drawn in 32 bits, of which a processor
+        handles many at once.
+        """
         fill, unit = self.fill, self._narrow_unit(rows, 0)
         assert fill.low is not None
         assert fill.high is not None
@@ -118,22 +137,21 @@ class Generated(Values):
             radius = np.sqrt(-2 * np.log(1 - unit))
             offset, scale = fill.mean, fill.std
             unit = radius * np.cos(self._narrow_unit(rows, 1) * np.float32(2 * np.pi))
-        if (
-            self.type.dtype == "f64"
-            or self._whole
-            or max(abs(offset), abs(scale)) > _LARGEST_NARROW
-        ):
+        is_huge = max(abs(offset), abs(scale)) > _LARGEST_NARROW
+        if self.type.dtype == "f64" or self._whole or is_huge:
             unit = unit.astype(np.float64)
         unit *= scale
         unit += offset
         return unit
 
     def _narrow_unit(self, rows: Ints, stream: int) -> Array:
-        """Uniform from 0 up to 1: MurmurHash3's finalizer on each column, keyed by its row."""
+        """Returns rows of float32 that are uniform from 0 up to 1.
+
+        Each value is MurmurHash3's finalizer on its column, keyed by its row.
+        """
         keys = self._bits(rows[:, None], stream)
-        bits = keys.astype(np.uint32) + np.arange(self.type.columns, dtype=np.uint32) * np.uint32(
-            0x9E3779B9
-        )
+        columns = np.arange(self.type.columns, dtype=np.uint32)
+        bits = keys.astype(np.uint32) + columns * np.uint32(0x9E3779B9)
         bits ^= bits >> 16
         bits *= np.uint32(0x85EBCA6B)
         bits += (keys >> 32).astype(np.uint32)
@@ -145,6 +163,7 @@ class Generated(Values):
         return unit
 
     def _at(self, positions: Ints) -> Array:
+        """Returns the values at flat `positions`, for any fill but one of random floats."""
         fill = self.fill
         assert fill.low is not None
         assert fill.high is not None
@@ -161,9 +180,14 @@ class Generated(Values):
                 return np.full(positions.shape, 1 if fill.kind == "ones" else fill.value)
 
     def _first_occurrence(self, positions: Ints) -> Ints:
-        """With probability `repeat`, an id copies one of the `window` before it."""
+        """Returns the position at which each id was first drawn.
+
+        With probability `repeat`, an id copies one of the `window` ids before it.
+        """
+        if not self.fill.repeat:
+            return positions
         origins = positions.ravel().copy()
-        moving = np.arange(len(origins) if self.fill.repeat else 0)
+        moving = np.arange(len(origins))  # the ids that may still be copies of earlier ones
         for _ in range(_MAX_REPEAT_CHAIN):
             at = origins[moving]
             back = 1 + (self._unit(at, 2) * np.minimum(self.fill.window, at)).astype(np.int64)
@@ -175,11 +199,11 @@ class Generated(Values):
         return origins.reshape(positions.shape)
 
     def _unit(self, positions: Ints, stream: int) -> Array:
-        """Uniform from 0 up to 1."""
+        """Returns a float64 for each position, uniform from 0 up to 1."""
         return (self._bits(positions, stream) >> 11).view(np.int64) * 2.0**-53
 
     def _bits(self, positions: Ints, stream: int) -> NDArray[np.uint64]:
-        """SplitMix64 (Steele, Lea and Flood, 2014) at each position."""
+        """Returns 64 random bits for each position: SplitMix64 (Steele, Lea and Flood, 2014)."""
         bits: NDArray[np.uint64] = positions.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
         bits += self._key[stream]
         bits ^= bits >> 30

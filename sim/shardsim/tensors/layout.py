@@ -36,6 +36,8 @@ class Holders:
 
 @dataclass(frozen=True)
 class Layout:
+    """How one chip's part of a tensor is cut into pages, and which memories hold them."""
+
     type: TensorType  # of one chip's part
     buffer: Buffer
     kind: LayoutKind
@@ -44,7 +46,7 @@ class Layout:
     shard_shape: tuple[int, int]  # in values; the whole padded matrix if interleaved
     orientation: Orientation
     alignment_bytes: int
-    spare_holders: int = 0  # asked for, but left without a shard
+    spare_holders: int = 0  # requested, but left without a shard
 
     @cached_property
     def sharded(self) -> bool:
@@ -62,8 +64,10 @@ class Layout:
     def page_shape(self) -> tuple[int, int]:
         if self.tiled:
             return TILE, TILE
-        is_vector = self.shard_shape[0] == 1 and not self.sharded
-        return 1, min(self.shard_shape[1], VECTOR_PAGE_VALUES) if is_vector else self.shard_shape[1]
+        height, width = self.shard_shape
+        if height == 1 and not self.sharded:
+            return 1, min(width, VECTOR_PAGE_VALUES)
+        return 1, width
 
     @cached_property
     def page_bytes(self) -> int:
@@ -73,16 +77,18 @@ class Layout:
 
     @cached_property
     def stride_bytes(self) -> int:
+        """Returns the distance from one page to the next in a holder."""
         return round_up(self.page_bytes, self.alignment_bytes)
 
     @cached_property
     def shard_pages(self) -> tuple[int, int]:
+        """Returns the height and width of one shard, in pages."""
         height, width = map(ceil_div, self.shard_shape, self.page_shape)
         return height, width
 
     @cached_property
     def pages_across(self) -> int:
-        """That one row of values lies in."""
+        """Returns the number of pages that hold one row of values."""
         return ceil_div(self.padded_shape[1], self.page_shape[1])
 
     @cached_property
@@ -95,7 +101,7 @@ class Layout:
         return np.array(self.holders)
 
     def locate(self, page_rows: Ints, page_columns: Ints) -> tuple[Ints, Ints]:
-        """The holder of each page, and the page's offset in bytes. The arguments broadcast."""
+        """Returns each page's holder and its offset there in bytes. The arguments broadcast."""
         height, width = self.shard_pages
         if self.sharded:
             shards_across = ceil_div(self.padded_shape[1], self.shard_shape[1])
@@ -106,12 +112,12 @@ class Layout:
         return self._holder_array[shard], page * self.stride_bytes
 
     def holder_of(self, row: int, column: int) -> int:
-        """Of the value there in the padded matrix."""
+        """Returns the holder of the value at that row and column of the padded matrix."""
         page = np.array([row, column]) // self.page_shape
         return int(self.locate(page[:1], page[1:])[0][0])
 
     def described(self) -> dict[str, object]:
-        """As a `memory` key would say it."""
+        """Returns this layout in the words of a `memory` key."""
         described: dict[str, object] = {"buffer": self.buffer, "layout": self.kind}
         if self.sharded:
             described["shards"] = len(self.holders)
@@ -121,7 +127,10 @@ class Layout:
 
 
 def padded_shape(type: TensorType, tiled: bool) -> tuple[int, int]:
-    """Rows and columns as stored: tiles pad the last two axes. An empty tensor has one page."""
+    """Returns a tensor's rows and columns as stored.
+
+    Tiles pad the last two axes, and an empty tensor has one page.
+    """
     if not tiled:
         return max(type.rows, 1), max(type.columns, 1)
     *batch, height, width = (max(size, 1) for size in (1, 1, *type.shape))
@@ -129,7 +138,10 @@ def padded_shape(type: TensorType, tiled: bool) -> tuple[int, int]:
 
 
 def lay_out(type: TensorType, memory: Memory, buffers: dict[Buffer, Holders]) -> Layout:
-    """Settles whatever `memory` leaves open. Error keys are relative to `memory`."""
+    """Returns a tensor's layout, settling whatever `memory` leaves open.
+
+    The keys of its errors are relative to `memory`.
+    """
     if memory.layout is None and (memory.sizes_shards or memory.orientation):
         raise InputError("shards need a layout", "add layout: width_sharded, or another", "layout")
     kind = memory.layout or "interleaved"
@@ -146,23 +158,33 @@ def lay_out(type: TensorType, memory: Memory, buffers: dict[Buffer, Holders]) ->
         shard_shape = sharding.shard_shape()
         positions = sharding.positions(shard_shape)
     holders = tuple(available.first + position for position in positions)
-    asked = math.prod(memory.grid) if memory.grid else memory.shards or len(holders)
-    alignment_bytes, spare = available.alignment_bytes, asked - len(holders)
+    requested = math.prod(memory.grid) if memory.grid else memory.shards or len(holders)
     return Layout(
-        type, buffer, kind, tiled, holders, shard_shape, orientation, alignment_bytes, spare
+        type,
+        buffer,
+        kind,
+        tiled,
+        holders,
+        shard_shape,
+        orientation,
+        available.alignment_bytes,
+        spare_holders=requested - len(holders),
     )
 
 
 @dataclass(frozen=True)
 class _Sharding:
+    """The rules that cut one padded matrix into shards and place them on a grid of holders."""
+
     memory: Memory
     kind: LayoutKind
     matrix: tuple[int, int]
-    unit: int
+    unit: int  # a shard's sides are multiples of this
     available: Holders
 
     @property
     def grid(self) -> tuple[int, int]:
+        """Returns the columns and rows of holders to use: those requested, or else all."""
         grid, (columns, rows) = self.memory.grid, self.available.grid
         if grid and (grid[0] > columns or grid[1] > rows):
             raise CapacityError(
@@ -179,7 +201,7 @@ class _Sharding:
 
     @property
     def room(self) -> tuple[int, int]:
-        """The most shards that fit down and across the matrix."""
+        """Returns the most shards that fit down and across the matrix."""
         columns, rows = self.grid
         if self.kind == "height_sharded":
             return columns * rows, 1
@@ -190,11 +212,15 @@ class _Sharding:
         return (columns, rows) if self.column_major else (rows, columns)
 
     def shard_shape(self) -> tuple[int, int]:
+        """Returns the requested shard shape once it is checked, or else chooses one."""
         shards, given = self.memory.shards, self.memory.shard_shape
         if given is None:
             return self._cut(self._counts_for(shards) if shards else self.room)
-        for axis, name in enumerate(("height", "width")):
-            spans_all = self.kind == ("width_sharded", "height_sharded")[axis]
+        for axis, name, uncut_by in (
+            (0, "height", "width_sharded"),
+            (1, "width", "height_sharded"),
+        ):
+            spans_all = self.kind == uncut_by
             whole = round_up(given[axis], self.unit) == self.matrix[axis]
             if given[axis] % self.unit and not whole:
                 wanted = round_up(given[axis], self.unit)
@@ -218,7 +244,7 @@ class _Sharding:
         return shape
 
     def positions(self, shard_shape: tuple[int, int]) -> list[int]:
-        """Each shard's place in the chip's grid, numbered row by row."""
+        """Returns each shard's place in the chip's grid, which is numbered row by row."""
         (columns, rows), chip_columns = self.grid, self.available.grid[0]
         down, across = self._counts(shard_shape)
         if self.kind == "block_sharded" and self.available.noun != "channels":
@@ -233,6 +259,7 @@ class _Sharding:
         return [y * chip_columns + x for y, x in places]
 
     def _counts_for(self, shards: int) -> tuple[int, int]:
+        """Returns how many shards go down and across, for a requested total."""
         room = self.room
         if shards > math.prod(room):
             problem = f"{shards} shards do not fit {math.prod(room)} {self.available.noun}"
@@ -240,6 +267,7 @@ class _Sharding:
         return _squarest(shards, room)
 
     def _cut(self, counts: tuple[int, int]) -> tuple[int, int]:
+        """Returns the shard shape that cuts the matrix into at most `counts` down and across."""
         height, width = (
             round_up(ceil_div(size, count), self.unit)
             for size, count in zip(self.matrix, counts, strict=True)
@@ -247,10 +275,11 @@ class _Sharding:
         return height, width
 
     def _counts(self, shard_shape: tuple[int, int]) -> tuple[int, int]:
+        """Returns how many shards of that shape go down and across the matrix."""
         return ceil_div(self.matrix[0], shard_shape[0]), ceil_div(self.matrix[1], shard_shape[1])
 
 
 def _squarest(count: int, room: tuple[int, int]) -> tuple[int, int]:
-    """The grid within `room` that comes closest to `count` cells, and then to a square."""
+    """Returns the grid within `room` that comes closest to `count` cells, and then to a square."""
     grids = [(down, min(count // down, room[1])) for down in range(1, min(count, room[0]) + 1)]
     return max(grids, key=lambda grid: (grid[0] * grid[1], -abs(grid[0] - grid[1])))

@@ -1,4 +1,4 @@
-"""A tensor's `memory` key: where the user wants it, with anything left out still open."""
+"""A tensor's `memory` key: the placement that the user requests. What it omits is left open."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -52,15 +52,18 @@ class Memory(Settings):
 
     @property
     def sizes_shards(self) -> bool:
+        """Returns whether any key sets the number, shape or grid of the shards."""
         return any(getattr(self, key) is not None for key in _SHARD_KEYS)
 
     def filled_from(self, default: "Memory") -> "Memory":
-        """Takes what is left out from `default`, as far as the two describe the same placement."""
+        """Returns this request with the keys that it omits taken from `default`.
+
+        If the two disagree on the buffer or the layout, only `pages` is taken. If this request
+        sizes its shards, the default's sizes are not taken.
+        """
         given = self.model_dump(exclude_none=True)
         offered = default.model_dump(exclude_none=True)
-        if any(
-            given.get(key, offered.get(key)) != offered.get(key) for key in ("buffer", "layout")
-        ):
+        if any(key in given and given[key] != offered.get(key) for key in ("buffer", "layout")):
             offered = {"pages": default.pages}
         elif self.sizes_shards:
             offered = {key: value for key, value in offered.items() if key not in _SHARD_KEYS}

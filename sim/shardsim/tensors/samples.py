@@ -1,4 +1,4 @@
-"""Ids, or their weights, as text with one sample a line."""
+"""Reads ids, or their weights, from text with one sample a line."""
 
 import re
 from contextlib import suppress
@@ -10,6 +10,7 @@ from shardsim.config.errors import InputError
 from shardsim.config.tables import cell_number
 from shardsim.tensors.dtypes import Array, Ints
 
+_SEPARATORS = ",; \t"
 _EMPTY_SAMPLES = ("-", "[]")
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|0x[\da-f]+|nan|inf)", re.IGNORECASE)
 _ROUNDED_ID = re.compile(r"\d\.\d{3,5}E\+1\d")  # as a spreadsheet shows twelve digits or more
@@ -18,23 +19,28 @@ _PUNCTUATION = str.maketrans('"[]();,', " " * 7)
 
 
 def holds_samples(text: str) -> bool:
-    """Whether most of its first lines are numbers."""
-    lines = [line for line in text[: 2**16].split("\n") if line.strip(",; \t") and line[0] != "#"]
+    """Returns whether at least half of the text's first lines are numbers."""
+    lines = [
+        line for line in text[: 2**16].split("\n") if line.strip(_SEPARATORS) and line[0] != "#"
+    ]
     return bool(lines) and 2 * sum(map(_is_title, lines)) <= len(lines)
 
 
 def parse_samples(text: str, source: str) -> tuple[Array, Ints]:
-    """The numbers, as a matrix if all lines are alike; and where each line starts and ends."""
+    """Returns the text's numbers, and where each sample starts and ends among them.
+
+    The numbers are a matrix if all samples have the same length, and it is not 1.
+    """
     numbered = [
-        (n, line.partition("#")[0].strip())
-        for n, line in enumerate(text.split("\n"), start=1)
+        (line_number, line.partition("#")[0].strip())
+        for line_number, line in enumerate(text.split("\n"), start=1)
         if not line.lstrip().startswith("#")
     ]
     lines = list(dropwhile(lambda each: _is_title(each[1]), _without_index(numbered)))
     samples = [
-        (n, _cells(sample, f"{source}:{n}"))
-        for n, line in lines
-        if line.strip(",; \t") and line not in ("[", "]")
+        (line_number, _cells(sample, f"{source}:{line_number}"))
+        for line_number, line in lines
+        if line.strip(_SEPARATORS) and line not in ("[", "]")
         for sample in _BETWEEN_LISTS.split(line)
     ]
     if not samples:
@@ -42,7 +48,12 @@ def parse_samples(text: str, source: str) -> tuple[Array, Ints]:
         raise InputError("no line holds numbers", fix, place=source)
     sizes = [len(cells) for _, cells in samples]
     is_ragged = len(set(sizes)) > 1
-    blanks = (n for n, line in lines if not line.strip(",; \t") and n < samples[-1][0])
+    last_line_number = samples[-1][0]
+    blanks = (
+        line_number
+        for line_number, line in lines
+        if not line.strip(_SEPARATORS) and line_number < last_line_number
+    )
     if is_ragged and (blank := next(blanks, None)):
         raise InputError(
             "a blank line is ambiguous here: it may be a sample with no ids",
@@ -55,25 +66,34 @@ def parse_samples(text: str, source: str) -> tuple[Array, Ints]:
 
 
 def _without_index(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """pandas writes each row's number first, under an empty heading."""
-    rows = [(n, *line.split(",", 1)) for n, line in lines if line]
-    if [row[1:-1] for row in rows] != [("",), *((str(n),) for n in range(len(rows) - 1))]:
+    """Drops the index that pandas writes: a first column of row numbers, with no heading."""
+    rows = [(line_number, *line.partition(",")) for line_number, line in lines if line]
+    first_column = [first if comma else None for _, first, comma, _ in rows]
+    if first_column != ["", *map(str, range(len(rows) - 1))]:
         return lines
-    return [(n, line.partition(",")[2]) for n, line in lines if line][1:]
+    return [(line_number, rest) for line_number, _, _, rest in rows[1:]]
 
 
 def _is_title(line: str) -> bool:
-    """A line that is mostly numbers is a sample, so that a fault in it is an error."""
+    """Returns whether a line is a title and not a sample.
+
+    A line that is mostly numbers counts as a sample, so that a fault in it is an error.
+    """
+    if line in _EMPTY_SAMPLES:
+        return False
     cells = line.translate(_PUNCTUATION).split()
-    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-    votes = sum(numbers) * 2 + sum(numbers[:1])  # the first cell breaks a tie
-    return line not in _EMPTY_SAMPLES and votes <= len(cells)
+    is_number = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+    numbers, words = is_number.count(True), is_number.count(False)
+    if cells and numbers == words:  # the first cell breaks a tie
+        return not is_number[0]
+    return numbers <= words
 
 
 def _cells(line: str, place: str) -> list[str]:
-    if line.strip(",; \t") in _EMPTY_SAMPLES:
+    """Returns the text of each number in one sample."""
+    if line.strip(_SEPARATORS) in _EMPTY_SAMPLES:
         return []
-    if "," in line and re.search(r";|\d\t", line):  # so its commas lie within numbers
+    if "," in line and re.search(r";|\d\t", line):  # the commas then lie within numbers
         cells = filter(None, map(str.strip, re.split(r"[;\t]", line)))
         try:
             return [str(cell_number(cell, ";")) for cell in cells]
@@ -83,7 +103,7 @@ def _cells(line: str, place: str) -> list[str]:
 
 
 def _numbers(samples: list[tuple[int, list[str]]], source: str) -> Array:
-    """Text carries no width, so they are 32 bits wide if that holds them."""
+    """Returns the numbers of all samples. Text gives no width, so they get 32 bits if they fit."""
     cells = [cell for _, sample in samples for cell in sample]
     with suppress(ValueError, OverflowError):
         return _narrowed(np.fromiter(map(int, cells), np.int64, len(cells)))
@@ -105,5 +125,6 @@ def _numbers(samples: list[tuple[int, list[str]]], source: str) -> Array:
 
 
 def _narrowed(whole: Ints) -> Array:
+    """Returns the integers as int32 if that holds them all."""
     narrow = whole.astype(np.int32)
     return narrow if (narrow == whole).all() else whole

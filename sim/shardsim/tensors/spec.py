@@ -42,7 +42,7 @@ class TensorSpec(Settings):
         return self
 
     def filled_from(self, default: "TensorSpec") -> "TensorSpec":
-        """Takes its shape and its values from `default`, if it gives none itself."""
+        """Returns this spec with `like` and `fill` taken from `default` where it needs them."""
         has_data = self.file is not None or self.values is not None
         like = None if has_data or self.shape is not None else self.like or default.like
         return self.model_copy(update={"like": like, "fill": self.fill or default.fill})

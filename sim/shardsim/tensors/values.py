@@ -19,6 +19,8 @@ MAX_DENSE_BYTES = 8 * 2**30
 
 @dataclass(frozen=True)
 class TensorType:
+    """A tensor's shape and dtype."""
+
     shape: tuple[int, ...]
     dtype: DTypeName
 
@@ -43,18 +45,21 @@ class TensorType:
 
 
 class Values(ABC):
+    """A tensor's values, which can be read a few rows at a time or all at once."""
+
     def __init__(self, type: TensorType) -> None:
         self.type = type
 
     @abstractmethod
     def rows(self, indices: Ints) -> Array:
-        """A new matrix of those rows."""
+        """Returns a new matrix of the rows at `indices`."""
 
     def matrix(self) -> Array:
+        """Returns the whole tensor as rows and columns. The caller must not change it."""
         return self.dense().reshape(self.type.rows, self.type.columns)
 
     def dense(self) -> Array:
-        """The whole tensor. The caller must not change it."""
+        """Returns the whole tensor. The caller must not change it."""
         array = zeros(self.type)
         matrix = array.reshape(self.type.rows, self.type.columns)
         for chunk in chunks(*matrix.shape):
@@ -63,6 +68,8 @@ class Values(ABC):
 
 
 class Stored(Values):
+    """Values that are held in an array."""
+
     def __init__(self, array: Array, dtype: DTypeName) -> None:
         assert array.dtype == storage(dtype)
         super().__init__(TensorType(array.shape, dtype))
@@ -76,7 +83,7 @@ class Stored(Values):
 
 
 class Patched(Values):
-    """A table of which some rows have changed. `changed` is sorted."""
+    """A table in which some rows have new values. `changed` holds their indices, sorted."""
 
     def __init__(self, base: Values, changed: Ints, values: Array) -> None:
         super().__init__(base.type)
@@ -107,7 +114,7 @@ class Zeros(Values):
 
 
 class Kept(Values):
-    """Other values, which are made whole at most once."""
+    """A cache around other values, so that their whole tensor is built at most once."""
 
     def __init__(self, values: Values) -> None:
         super().__init__(values.type)
@@ -124,7 +131,7 @@ class Kept(Values):
 
 
 def zeros(type: TensorType) -> Array:
-    """A zeroed host array for this type, or a refusal before the host runs out of memory."""
+    """Returns a host array of zeros, or refuses one so large that the host might run out."""
     if type.host_bytes > MAX_DENSE_BYTES:
         raise CapacityError(
             f"the values of a {type} tensor need {type.host_bytes / 2**30:,.1f} GiB of host "
@@ -135,6 +142,6 @@ def zeros(type: TensorType) -> Array:
 
 
 def chunks(rows: int, columns: int, values: int = CHUNK_VALUES) -> Iterator[slice]:
-    """Runs of rows that hold about `values` values each."""
+    """Yields slices of consecutive rows that hold about `values` values each."""
     step = max(1, values // max(columns, 1))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -14,13 +14,14 @@ _TAIL_GROWTH = 1.0002
 
 
 def ids(draws: Floats, exponent: float, high: int) -> Ints:
-    """The ids below `high` at those quantiles."""
+    """Returns the id, below `high`, at each of the quantiles in `draws`."""
     edges, cumulative = _steps(exponent, high)
     return np.minimum(np.interp(draws, cumulative, edges).astype(np.int64), high - 1)
 
 
 @lru_cache(maxsize=32)
 def _steps(exponent: float, high: int) -> tuple[Floats, Floats]:
+    """Returns the edges of bins of ranks, and the cumulative probability at each edge."""
     edges = np.arange(min(high, _EXACT_RANKS) + 1, dtype=np.float64)
     if high > _EXACT_RANKS:
         count = int(np.log(high / _EXACT_RANKS) / np.log(_TAIL_GROWTH)) + 2

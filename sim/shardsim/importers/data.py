@@ -1,4 +1,4 @@
-"""Arrays, or ids as text. They say nothing of ops, so each gets the one that it most suggests."""
+"""Imports arrays, or ids as text. Data names no ops, so each array gets the likeliest one."""
 
 from pathlib import Path
 
@@ -14,7 +14,9 @@ _NOT_IDS = (*_GROUPINGS, "lengths")
 
 
 def read(path: Path, selection: Selection) -> Draft:
-    file, draft = open_data(path), Draft(FORMAT, selection.hardware or "reference")
+    """Returns a draft with an entry for each array, except those that group another's ids."""
+    file = open_data(path)
+    draft = Draft(FORMAT, selection.hardware or "reference")
     draft.notes.append("The file holds only data: these ops are a first guess, for you to edit.")
     used_up = _GROUPINGS if file.row_splits is not None else ()
     draft.entries = [_entry(draft, file, name) for name in file.arrays if name not in used_up]
@@ -25,6 +27,7 @@ def read(path: Path, selection: Selection) -> Draft:
 
 
 def _entry(draft: Draft, file: DataFile, name: str) -> Entry:
+    """Guesses an array's op: a lookup for integers, or a matmul for a matrix of floats."""
     given = _value(file, name)
     entry = Entry("array", str(file.path), Value(f"{given.name}_out"))
     try:
@@ -57,11 +60,15 @@ def _value(file: DataFile, name: str) -> Value:
 
 
 def _lookup(draft: Draft, file: DataFile, ids: Value, array: Array) -> Keys:
+    """Returns an `embedding_bag` if the ids are grouped into samples, or else an `embedding`."""
     draft.params["width"] = 128
     table = Value(f"{ids.name}_table", {"shape": [int(array.max()) + 1, "width"], "dtype": "bf16"})
     op = {"op": "embedding_bag", "table": table, "ids": ids}
-    if array.ndim == 2 or (file.row_splits is not None and len(file.row_splits) != array.size + 1):
+    if array.ndim == 2:
         return op
-    if file.row_splits is None and (key := next((k for k in _GROUPINGS if k in file.arrays), None)):
-        return op | {key: _value(file, key)}
+    if file.row_splits is None:
+        if key := next((name for name in _GROUPINGS if name in file.arrays), None):
+            return op | {key: _value(file, key)}
+    elif len(file.row_splits) != array.size + 1:  # the lines do not hold one id each
+        return op
     return {"op": "embedding", "input": ids, "weight": table}

@@ -12,6 +12,8 @@ Keys = dict[str, Any]
 
 @dataclass(frozen=True)
 class Selection:
+    """The user's choice of chip, and of the part of a file to import."""
+
     hardware: str | None = None
     device: int | None = None
     signposts: tuple[str, ...] = ()
@@ -21,7 +23,7 @@ class Selection:
 class Value:
     """A tensor. Unless a modelled op makes it, it becomes an input with these keys."""
 
-    name: str  # as wished for; a second of that name is numbered
+    name: str  # the requested name, which gets a number if it is taken
     keys: Keys = field(default_factory=dict)
 
 
@@ -31,6 +33,8 @@ class NotModelledError(Exception):
 
 @dataclass(eq=False)
 class Entry:
+    """One op of the file. Its `op` is empty if it is not modelled."""
+
     source: str  # what the file calls its kind
     place: str
     output: Value
@@ -40,6 +44,7 @@ class Entry:
 
     @contextmanager
     def unless_not_modelled(self) -> Iterator[None]:
+        """Leaves this entry out, with the reason, if the block raises `NotModelledError`."""
         try:
             yield
         except NotModelledError as error:
@@ -56,10 +61,12 @@ class Entry:
 
 @dataclass
 class Draft:
+    """All that a reader found in a file, before any of it is known to run."""
+
     format: str
     hardware: str | Keys
     entries: list[Entry] = field(default_factory=list)
     params: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what had to be assumed
     resident_inputs: bool = False
-    tallies: list[Tally] | None = None  # where the file's own items are not its entries
+    tallies: list[Tally] | None = None  # set if the file's own items are not its entries

@@ -1,4 +1,4 @@
-"""TT-Metal's NoC trace, as a script for each of a core's processors.
+"""Imports TT-Metal's NoC trace, as a script for each of a core's processors.
 
 The gaps between a processor's events are its software's time, and are kept. Its waits at barriers
 are not: those are what the simulation predicts.
@@ -23,7 +23,7 @@ from shardsim.results.importing import LEFT_OUT
 
 FORMAT = "NoC trace"
 
-_PROFILER_CYCLES = 20  # that recording the last event adds, as tt-npe reckons it
+_PROFILER_CYCLES = 20  # recording the last event adds these, as tt-npe reckons it
 _FLAG_BYTES = 4
 _AS_RECORDED = "its recorded delay"
 _BARRIER = re.compile(r"(READ|WRITE)_BARRIER_(START|END)")
@@ -34,7 +34,7 @@ class _Event(BaseModel):
     proc: str
     sx: int
     sy: int
-    type: str = ""  # none for the marker of a zone
+    type: str = ""  # empty for the marker of a zone
     timestamp: int | None = None
     src_device_id: int = 0
     dst_device_id: int = -1
@@ -53,14 +53,18 @@ class _Event(BaseModel):
 
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
+    """Returns the draft of a NoC trace, or None if the text is not one."""
     if not re.match(r"\s*\[\s*\{", text) or '"sx"' not in text:
         return None
-    events, notes = _events(text, source), list[str]()
-    device = ttnn.choose_device({e.src_device_id for e in events}, selection.device, source, notes)
+    events = _events(text, source)
+    notes: list[str] = []
+    devices = {event.src_device_id for event in events}
+    device = ttnn.choose_device(devices, selection.device, source, notes)
     fates: Times = defaultdict(list)
     events = [event for event in events if event.src_device_id == device]
-    for event in (event for event in events if event.type and event.is_ethernet):
-        fates[event.type, LEFT_OUT, "no model of Ethernet cores"].append(None)
+    for event in events:
+        if event.type and event.is_ethernet:
+            fates[event.type, LEFT_OUT, "no model of Ethernet cores"].append(None)
     events = [event for event in events if not event.is_ethernet]
     preset, floor = _chip(events, selection.hardware, source)
     times = [event.timestamp for event in events if event.timestamp is not None]
@@ -68,23 +72,26 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     for event in events:
         streams[event.sx, event.sy, event.proc].append(event)
     writer = _Writer(floor, min(times, default=0), fates)
-    scripts = [writer.script(each) for each in streams.values() if any(e.type for e in each)]
+    scripts = [
+        writer.script(stream) for stream in streams.values() if any(event.type for event in stream)
+    ]
     cycles = max(times, default=0) - writer.start - _PROFILER_CYCLES
     measured_ns = round(cycles * 1000 / floor.hardware.clock_mhz, 1) if cycles > 0 else None
     notes.append("A trace has no addresses, so every access to a channel goes to one open row.")
     if not times:
         notes.append("The trace has no timestamps, so no software time lies between its events.")
-    if any(len({e.noc for e in each if e.num_bytes}) > 1 for each in streams.values()):
+    nocs_used = ({event.noc for event in stream if event.num_bytes} for stream in streams.values())
+    if any(len(nocs) > 1 for nocs in nocs_used):
         notes.append("A processor that used both NoCs is simulated on the one that it used first.")
-    if kept := sorted({source for source, becomes, _ in fates if becomes == _AS_RECORDED}):
+    if kept := sorted({kind for kind, becomes, _ in fates if becomes == _AS_RECORDED}):
         notes.append(f"These take their recorded time, and move nothing: {', '.join(kept)}.")
     op = {"op": "transfer", "measured_ns": measured_ns, "scripts": scripts}
     entries = [Entry(FORMAT, source, Value("traffic"), op)] if scripts else []
-    return Draft(FORMAT, preset, entries, {}, notes, True, tallied(fates))
+    return Draft(FORMAT, preset, entries, notes=notes, resident_inputs=True, tallies=tallied(fates))
 
 
 def _events(text: str, source: str) -> list[_Event]:
-    """Those of the profiler's own flushes name no processor, and are left out."""
+    """Returns the trace's events, without the profiler's own flushes, which name no processor."""
     try:
         items: list[Any] = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -103,41 +110,57 @@ def _events(text: str, source: str) -> list[_Event]:
 
 
 def _chip(events: list[_Event], given: str | None, source: str) -> tuple[str, FloorPlan]:
-    """Of the presets that have a core at each sender's node, that which knows most targets."""
+    """Returns the name and floor plan of the chip that fits the trace best.
+
+    The candidates are `given`, or else the presets. The chip must have a core at each sender's
+    node, and of those that do, the one with a core or DRAM port at the most targets wins.
+    """
     names = [given] if given else [presets[-1] for presets in ttnn.PRESETS.values()]
     floors = {name: FloorPlan.of(load_hardware(name)) for name in names}
-    senders, targets = {(e.sx, e.sy) for e in events if e.type}, {(e.dx, e.dy) for e in events}
+    senders = {(event.sx, event.sy) for event in events if event.type}
+    targets = {(event.dx, event.dy) for event in events}
     known = {
-        name: len(targets & {*_cores(floor), *(p for s in floor.sites.channels for p in s.ports)})
+        name: len(targets & {*_cores(floor), *_dram_ports(floor)})
         for name, floor in floors.items()
         if senders <= _cores(floor).keys()
     }
     if not known:
         stray = min(senders - _cores(floors[names[0]]).keys())
-        fix = "give --hw a file whose floor_plan has it" + (", or leave --hw out" if given else "")
+        fix = "give --hw a file whose floor_plan has it"
+        if given:
+            fix += ", or leave --hw out"
         raise InputError(f"{names[0]} has no core at node {list(stray)}", fix, place=source)
     best = max(known, key=known.__getitem__)
     return best, floors[best]
 
 
 def _cores(floor: FloorPlan) -> dict[Node, list[int]]:
+    """Returns each dense core's position in the grid of cores, by its node on the NoC."""
     return {floor.node(core): list(floor.position(core)) for core in floor.dense_cores}
+
+
+def _dram_ports(floor: FloorPlan) -> list[Node]:
+    return [port for channel in floor.sites.channels for port in channel.ports]
 
 
 @dataclass
 class _Writer:
+    """Turns events into scripts, and records in `fates` what becomes of each event."""
+
     floor: FloorPlan
-    start: int
+    start: int  # the trace's first timestamp
     fates: Times
 
     def __post_init__(self) -> None:
         self._cores = _cores(self.floor)
 
     def script(self, stream: list[_Event]) -> Keys:
+        """Returns the script that replays one processor's events."""
         # After a flush, the profiler repeats a kernel's first marker with its old time.
         events = sorted(stream, key=lambda event: event.timestamp or 0)
         first = next(event for event in events if event.type)
-        network = int(next((e for e in events if e.num_bytes), first).noc.endswith("1"))
+        first_transfer = next((event for event in events if event.num_bytes), first)
+        network = 1 if first_transfer.noc.endswith("1") else 0
         events = events[events.index(first) :]
         steps: list[Keys | str] = []
         _delay(steps, (first.timestamp or self.start) - self.start)
@@ -146,9 +169,11 @@ class _Writer:
             gap = (following.timestamp or 0) - (event.timestamp or 0)
             fate = "transfer", ""
             try:
-                _delay(steps, gap - self._take(event, gap, network, states, steps))
+                modelled_cycles = self._take(event, gap, network, states, steps)
+                _delay(steps, gap - modelled_cycles)
             except NotModelledError as error:
-                fate = LEFT_OUT if event.timestamp is None else _AS_RECORDED, str(error)
+                becomes = LEFT_OUT if event.timestamp is None else _AS_RECORDED
+                fate = becomes, str(error)
                 _delay(steps, gap)
             if event.type:
                 self.fates[event.type, *fate].append(None if event.timestamp is None else gap)
@@ -161,13 +186,17 @@ class _Writer:
     def _take(
         self, event: _Event, gap: int, network: int, states: dict[str, _Event], steps: list[Any]
     ) -> float:
-        """Adds an event's step, and returns how much of the gap after it that step stands for."""
+        """Adds an event's step, and returns how much of the gap after it that step stands for.
+
+        `states` holds the latest SET_STATE event for reads and for writes, from which later events
+        may take their target and size.
+        """
         kind, costs = event.type.upper(), self.floor.hardware.dense_cores.issue_cycles
-        way = "read" if kind.startswith("READ") else "write"
+        direction = "read" if kind.startswith("READ") else "write"
         if event.dst_device_id not in (-1, event.src_device_id):
             raise NotModelledError("its target is on another chip")
         if kind.endswith("SET_STATE"):
-            states[way] = event
+            states[direction] = event
         elif barrier := _BARRIER.fullmatch(kind):
             if barrier[2] == "START":
                 steps.append("barrier")
@@ -176,47 +205,52 @@ class _Writer:
             steps.append({"multicast": self._multicast(event)})
             return costs.multicast
         elif _ACCESS.fullmatch(kind) or kind == "SEMAPHORE_INC":
-            state = states.get(way, event)
+            state = states.get(direction, event)
             aimed = state if event.dx is None else event
             target = self._target((aimed.dx, aimed.dy), network)
-            size_bytes = event.num_bytes or ("STATE" in kind and state.num_bytes) or _FLAG_BYTES
-            steps.append({way: target | {"bytes": size_bytes}})
-            cost: float = getattr(costs, f"{'l1' if 'cores' in target else 'dram'}_{way}")
+            state_bytes = state.num_bytes if "STATE" in kind else 0
+            size_bytes = event.num_bytes or state_bytes or _FLAG_BYTES
+            steps.append({direction: target | {"bytes": size_bytes}})
+            cost: float = getattr(costs, f"{'l1' if 'cores' in target else 'dram'}_{direction}")
             return cost
         elif kind and not kind.endswith(("SET_TRID", "SEMAPHORE_SET")):
             raise NotModelledError("no model of this event")
         return 0
 
     def _target(self, node: tuple[int | None, int | None], network: int) -> Keys:
+        """Returns the keys that aim a step at the core or the DRAM port at `node`."""
         if node in self._cores:
             return {"cores": self._cores[node]}
-        ways = [
+        ports = [
             (port != site.default_ports[network], channel, port)
             for channel, site in enumerate(self.floor.sites.channels)
             for port, port_node in enumerate(site.ports)
             if port_node == node
         ]
-        if not ways:
+        if not ports:
             raise NotModelledError("its target is neither a core nor DRAM")
-        is_unusual, channel, port = min(ways)
+        is_unusual, channel, port = min(ports)
         return {"channel": channel, "port": port if is_unusual else None, "pattern": "same"}
 
     def _multicast(self, event: _Event) -> Keys:
         left, right = sorted((event.mcast_start_x, event.mcast_end_x))
         top, bottom = sorted((event.mcast_start_y, event.mcast_end_y))
         inside = [
-            c for (x, y), c in self._cores.items() if left <= x <= right and top <= y <= bottom
+            core
+            for (x, y), core in self._cores.items()
+            if left <= x <= right and top <= y <= bottom
         ]
         if not inside:
             raise NotModelledError("its rectangle holds no core")
         return {
             "cores": [inside[0], inside[-1]],
             "bytes": event.num_bytes or _FLAG_BYTES,
-            "loopback": inside == [self._cores[event.sx, event.sy]] or None,
+            "loopback": True if inside == [self._cores[event.sx, event.sy]] else None,
         }
 
 
 def _delay(steps: list[Any], cycles: float) -> None:
+    """Adds a delay to `steps`, merged with any delay that they end with."""
     if round(cycles) > 0:
         earlier = steps.pop()["delay"] if steps and "delay" in steps[-1] else 0
         steps.append({"delay": earlier + round(cycles)})

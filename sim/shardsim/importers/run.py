@@ -1,4 +1,4 @@
-"""Tells a file's format by its content, and writes the workload that it describes."""
+"""Recognizes a file's format by its content, and writes the workload that it describes."""
 
 import os
 import re
@@ -27,6 +27,7 @@ _FLAGS = {"--device": (table.FORMAT, noc_trace.FORMAT), "--signpost": (table.FOR
 
 
 def import_file(file: Path, out: Path, selection: Selection) -> Imported:
+    """Writes the workload for `file` to `out`, and keeps a different earlier `out` as `.bak`."""
     check_folder(out.parent)
     if out.is_dir() or (out.exists() and file.exists() and out.samefile(file)):
         raise InputError(f"the workload cannot be written over {out}", "name a new .yaml file")
@@ -41,11 +42,9 @@ def import_file(file: Path, out: Path, selection: Selection) -> Imported:
     text = yaml_text(_with_paths_from(out.parent, imported.workload))
     compose(text, str(out))  # so that a workload past the limits is not written
     contents = {out.name: text.encode()}
-    if out.is_file() and (earlier := read_bytes(out, MAX_YAML_BYTES)) not in (
-        b"",
-        contents[out.name],
-    ):
-        contents[f"{out.name}.bak"] = earlier  # which the user may have edited
+    earlier = read_bytes(out, MAX_YAML_BYTES) if out.is_file() else b""
+    if earlier and earlier != contents[out.name]:
+        contents[f"{out.name}.bak"] = earlier  # the user may have edited it
     write_files(out.parent, {name: content_writer(each) for name, each in contents.items()})
     return imported
 
@@ -70,10 +69,12 @@ def _draft(file: Path, selection: Selection) -> Draft:
 
 
 def _with_paths_from(folder: Path, workload: Keys) -> Keys:
+    """Returns the workload with the paths of its data and hardware made relative to `folder`."""
+
     def relative(path: str) -> str:
         try:
             return Path(os.path.relpath(Path(path).resolve(), folder.resolve())).as_posix()
-        except ValueError:  # another drive
+        except ValueError:  # a path on another drive has no relative form
             return str(Path(path).resolve())
 
     tensors = {

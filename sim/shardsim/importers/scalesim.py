@@ -1,7 +1,6 @@
-"""SCALE-Sim's GEMM topology: a layer's name, M, N and K in each row, and perhaps its sparsity."""
+"""Imports SCALE-Sim's GEMM topology: each row has a layer's name, M, N, K and perhaps sparsity."""
 
 import re
-from operator import not_
 
 from shardsim.config.errors import InputError
 from shardsim.config.tables import Row, find_table
@@ -11,6 +10,7 @@ FORMAT = "SCALE-Sim topology"
 
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
+    """Returns the draft of a GEMM topology, or None if the text is not a topology."""
     rows = find_table(text, source, lambda headings: {"m", "n", "k"} <= set(headings))
     if rows is None:
         if find_table(text, source, lambda headings: "ifmap height" in headings) is not None:
@@ -28,7 +28,7 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
 
 def _entry(row: Row) -> Entry:
     m, n, k = (row.count(loop) for loop in "mnk")
-    name = _others(row)[0] or "layer"
+    name = _other_cells(row)[0] or "layer"
     op = {
         "op": "matmul",
         "lhs": Value(f"{name}_lhs", {"shape": [m, k], "dtype": "bf16"}),
@@ -37,12 +37,16 @@ def _entry(row: Row) -> Entry:
     return Entry("GEMM", row.place, Value(name), op)
 
 
-def _others(row: Row) -> list[str]:
-    """Those under no heading come last, since pandas writes its index so."""
-    headings = sorted((each for each in row.cells if each not in ("m", "n", "k")), key=not_)
+def _other_cells(row: Row) -> list[str]:
+    """Returns the row's cells other than M, N and K, the first of which is the layer's name.
+
+    A cell with no heading comes last, since that is how pandas writes its index.
+    """
+    headings = [heading for heading in row.cells if heading not in ("m", "n", "k")]
+    headings.sort(key=lambda heading: heading == "")
     return [row[heading] for heading in headings] or [""]
 
 
 def _is_sparse(row: Row) -> bool:
-    ratios = (re.fullmatch(r"(\d+):(\d+)", cell) for cell in _others(row)[1:])
+    ratios = (re.fullmatch(r"(\d+):(\d+)", cell) for cell in _other_cells(row)[1:])
     return any(ratio and ratio[1] != ratio[2] for ratio in ratios)

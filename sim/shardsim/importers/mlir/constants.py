@@ -11,7 +11,7 @@ from shardsim.importers.mlir.types import OpenSize, shaped
 
 
 def note_constant(op: Operation, scope: Scope) -> bool:
-    """Whether it is a constant or a fill whose value is known, and is now in `scope`."""
+    """Records a constant or a fill whose value is known, and returns whether the op is one."""
     if op.name == "arith.constant" and op.results:
         value = op.attributes.get("value", []) if op.is_generic else op.nodes
         literal = next(iter(split(scope.aliases.resolve(value), ":")), [])
@@ -30,30 +30,38 @@ def note_constant(op: Operation, scope: Scope) -> bool:
         scope.result(op)
     else:  # a memref is filled in place
         del scope.values[names[1]]
-    scope.use([*op.results, names[1]][0], sized | _filled(scope.scalars[names[0]]))
+    filled_name = op.results[0] if op.results else names[1]
+    scope.use(filled_name, sized | _filled(scope.scalars[names[0]]))
     return True
 
 
 def forget_fills(op: Operation, scope: Scope) -> None:
-    """An op with no result may have written its `outs` or, if it has none, any operand."""
+    """Forgets the fill of each buffer that an op which is not modelled may have overwritten.
+
+    An op with no result may have written its `outs` or, if it has none, any operand.
+    """
+    if op.results:
+        return
     names = [*op.operands, *(node.text for node in inside(op.nodes, "("))]
     if outs := inside(after(op.nodes, "outs")[:1], "("):
         names = [node.text for node in outs]
-    for name in [] if op.results else names:
+    for name in names:
         if name in scope.values and "fill" in scope.values[name].keys:
             del scope.values[name]
 
 
 def note_cast(op: Operation, scope: Scope) -> None:
+    """Records the sizes that a cast reveals: those that either of its two types fixes."""
     source = op.operand_types if op.is_generic else split(after(op.nodes, ":"), "to")
     types = [shaped(nodes, scope.aliases) for nodes in (*source[:1], *op.result_types)]
     if len(types) == 2 and types[0] and types[1] and types[0].sizes != types[1].sizes:
-        sizes = [a or b for a, b in zip(types[0].sizes, types[1].sizes, strict=False)]
+        pairs = zip(types[0].sizes, types[1].sizes, strict=False)
+        sizes = [source_size or result_size for source_size, result_size in pairs]
         _note_sizes(op.results[0], sizes, scope)
 
 
 def note_allocation(op: Operation, scope: Scope) -> None:
-    """Its operands give the sizes that its type leaves open."""
+    """Records the sizes that an allocation's type leaves open and its operands give."""
     type = shaped(next(iter(op.result_types), after(op.nodes, ":")), scope.aliases)
     operands = map(joined, split(inside(op.nodes, "(")))
     given = (int(scope.scalars.get(name, 0)) or None for name in operands)
@@ -64,6 +72,7 @@ def note_allocation(op: Operation, scope: Scope) -> None:
 
 
 def _note_sizes(name: str, sizes: list[int | None], scope: Scope) -> None:
+    """Records the known `sizes` of the value called `name`, where None is an unknown size."""
     value = scope.use(name, {"shape": [OpenSize() if size is None else size for size in sizes]})
     for size, known in zip(value.keys["shape"], sizes, strict=False):
         if isinstance(size, OpenSize):

@@ -1,4 +1,4 @@
-"""linalg's matmuls.
+"""Imports linalg's matmuls.
 
 What MLIR's verifier refuses is refused here too, by an `InputError`.
 """
@@ -23,6 +23,7 @@ MATMULS: dict[str, Maps] = {
     "linalg.batch_matmul_transpose_b": ("bmk", "bnk", "bmn"),
 }
 _ROLES = ("lhs", "rhs", "init")
+_SEGMENT_SIZES = ("operandSegmentSizes", "operand_segment_sizes")
 _FORM = "write ins(%a, %b : TYPE, TYPE) outs(%c : TYPE), and -> TYPE for tensors"
 _CASTS = {
     **dict.fromkeys(("arith.extsi", "arith.sitofp", "arith.fptosi"), "cast_signed"),
@@ -33,6 +34,7 @@ _BODIES = (["arith.mulf", "arith.addf"], ["arith.muli", "arith.addi"], ["arith.a
 
 
 def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
+    """Fills in `entry` from one of the ops in `MATMULS`."""
     names, types = _checked_operands(op, scope.aliases)
     maps, cast = _maps(op, scope.aliases), _cast(op, scope.aliases)
     keys = [
@@ -59,18 +61,16 @@ def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
         **({"dtype": init.keys["dtype"]} if is_folded else {"init": init}),
         "indexing_maps": None if maps == PLAIN else "{},{}->{}".format(*maps),
         "cast": cast if cast == "cast_unsigned" else None,
-        "in_place": (in_place and not is_folded) or None,
+        "in_place": True if in_place and not is_folded else None,
     }
 
 
 def _checked_operands(op: Operation, aliases: Aliases) -> tuple[list[str], list[Shaped]]:
+    """Returns the names and types of lhs, rhs and init, and refuses what the verifier would."""
     names, written = op.typed_operands
     if len(names) != len(_ROLES) or len(written) != len(_ROLES):
         raise InputError("it needs two inputs and an init, each with a type", _FORM)
-    if op.is_generic and not op.attributes.keys() & {
-        "operandSegmentSizes",
-        "operand_segment_sizes",
-    }:
+    if op.is_generic and not any(name in op.attributes for name in _SEGMENT_SIZES):
         fix = "add operandSegmentSizes = array<i32: 2, 1>"
         raise InputError("nothing tells its inputs from its output", fix)
     types = []
@@ -82,14 +82,17 @@ def _checked_operands(op: Operation, aliases: Aliases) -> tuple[list[str], list[
         types.append(type)
     if len({type.kind for type in types}) > 1:
         raise InputError("tensors and memrefs are mixed", "use one kind for all three")
-    results = [r and r.signature for r in (shaped(nodes, aliases) for nodes in op.result_types)]
-    if results != [types[2].signature] * (types[2].kind == "tensor"):
-        fix = f"end it with -> {joined(written[2])}" if types[2].kind == "tensor" else "remove it"
+    results = [shaped(nodes, aliases) for nodes in op.result_types]
+    is_tensor = types[2].kind == "tensor"
+    expected = [types[2].signature] if is_tensor else []
+    if [result.signature if result else None for result in results] != expected:
+        fix = f"end it with -> {joined(written[2])}" if is_tensor else "remove it"
         raise InputError("a tensor's result has init's type, and a memref has none", fix)
     return names, types
 
 
 def _maps(op: Operation, aliases: Aliases) -> Maps:
+    """Returns the op's indexing maps: those written, or else those that its name implies."""
     words = [node.text for node in op.nodes]
     written = op.attributes.get("indexing_maps")
     if not op.is_generic:
@@ -108,23 +111,26 @@ def _maps(op: Operation, aliases: Aliases) -> Maps:
 
 
 def _cast(op: Operation, aliases: Aliases) -> str:
-    """As the op's body casts, which is what runs."""
-    fix, stated = "write {cast = #linalg.type_fn<cast_unsigned>}, or cast_signed", None
+    """Returns `cast_signed` or `cast_unsigned`, as the op's body casts, since that is what runs."""
+    fix = "write {cast = #linalg.type_fn<cast_unsigned>}, or cast_signed"
+    casts = set()
     if "cast" in op.attributes or any(node.text == "cast" for node in op.nodes):
         text = joined(aliases.resolve(op.attributes.get("cast", [])))
         if not (match := re.fullmatch(r"#linalg\.type_fn<(cast_(?:un)?signed)>", text)):
             raise InputError("this is not a cast", fix, "cast")
-        stated = match[1]
+        casts.add(match[1])
     if op.is_generic:
-        in_body = _body_casts(op, aliases)
-    else:  # a cast among the properties does not reach the body that the parser builds
-        in_body = {"cast_signed"} if "cast" in op.properties else set()
-    if len(casts := in_body | ({stated} if stated else set())) > 1:
+        casts |= _body_casts(op, aliases)
+    elif "cast" in op.properties:
+        # A cast among the properties does not reach the body that the parser builds.
+        casts.add("cast_signed")
+    if len(casts) > 1:
         raise InputError("the body's conversions contradict the cast", fix, "cast")
     return next(iter(casts), "cast_signed")
 
 
 def _body_casts(op: Operation, aliases: Aliases) -> set[str]:
+    """Returns the kinds of cast in a generic op's body, which must multiply and add."""
     body = next(iter(op.regions), [])
     steps = [step.name for step in operations(body, aliases) if step.name != "linalg.yield"]
     is_product = [step for step in steps if step not in _CASTS] in _BODIES
@@ -134,14 +140,14 @@ def _body_casts(op: Operation, aliases: Aliases) -> set[str]:
 
 
 def _match_sizes(operands: list[Value], maps: Maps) -> None:
+    """Checks that the operands agree on each loop's size, and joins the loop's open sizes."""
     by_loop = defaultdict(list)
     for role, value, loops in zip(_ROLES, operands, maps, strict=True):
-        if len(value.keys["shape"]) != len(loops):
-            problem = (
-                f"it has {len(value.keys['shape'])} axes, and is indexed by ({', '.join(loops)})"
-            )
+        shape = value.keys["shape"]
+        if len(shape) != len(loops):
+            problem = f"it has {len(shape)} axes, and is indexed by ({', '.join(loops)})"
             raise InputError(problem, f"give it {len(loops)}, or set indexing_maps", role)
-        for loop, size in zip(loops, value.keys["shape"], strict=True):
+        for loop, size in zip(loops, shape, strict=True):
             by_loop[loop].append(size)
     for loop, sizes in by_loop.items():
         open_sizes = [size for size in sizes if isinstance(size, OpenSize)]

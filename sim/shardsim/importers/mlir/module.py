@@ -27,6 +27,7 @@ _BOOKKEEPING = re.compile(
 
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
+    """Returns the draft of an MLIR file, or None if the text does not look like MLIR."""
     if not _LOOKS_LIKE_MLIR.search(text):
         return None
     walk = _Walk(source)
@@ -49,13 +50,15 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
 
 
 class _Walk:
+    """A walk over a file's blocks, which collects their entries in order."""
+
     def __init__(self, source: str) -> None:
         self.source = source
         self.entries: list[Entry] = []
-        self.functions = 0  # that have a modelled op
+        self.functions = 0  # counts only those with a modelled op
 
     def block(self, nodes: Nodes, scope: Scope, obstacle: str = "") -> None:
-        """With an `obstacle`, none of its ops is modelled."""
+        """Adds the entries of a block. With an `obstacle`, none of its ops is modelled."""
         for op in operations(nodes, scope.aliases):
             if _CONTAINERS.fullmatch(op.name):
                 self._container(op, scope, obstacle)
@@ -68,13 +71,15 @@ class _Walk:
                 self._add(op, scope, obstacle)
 
     def _container(self, op: Operation, scope: Scope, obstacle: str) -> None:
-        name = joined(op.attributes.get("sym_name") or [n for n in op.nodes if n.text[0] == "@"])
+        symbols = [node for node in op.nodes if node.text.startswith("@")]
+        name = joined(op.attributes.get("sym_name") or symbols)
         if "const_eval" in name:
             obstacle = "it runs once, when the weights are loaded"
         first = len(self.entries)
         for region in op.regions:
             self.block(region, Scope(scope.aliases), obstacle)
-        self.functions += op.name.endswith("func") and any(e.op for e in self.entries[first:])
+        if op.name.endswith("func") and any(entry.op for entry in self.entries[first:]):
+            self.functions += 1
 
     def _add(self, op: Operation, scope: Scope, obstacle: str) -> None:
         entry = Entry(op.name, f"{self.source}:{op.line}", scope.result(op))
@@ -93,15 +98,18 @@ class _Walk:
             entry.leave_out("random values stand in for its own")
         if not entry.op:
             constants.forget_fills(op, scope)
-        if not op.name.startswith(("linalg.", "stablehlo.")):  # whose regions are of scalars
+        if not op.name.startswith(("linalg.", "stablehlo.")):  # their regions work on scalars
             for region in op.regions:
                 self.block(region, Scope(scope.aliases), obstacle or f"it is inside {op.name}")
 
 
 def _name_open_sizes(draft: Draft) -> None:
+    """Replaces each open size in the draft's shapes with a param that is named for its loop."""
     names: dict[OpenSize, str] = {}
-    for value in (value for entry in draft.entries for value in (*entry.operands, entry.output)):
-        for axis, size in enumerate(shape := value.keys.get("shape", [])):
+    values = [value for entry in draft.entries for value in (*entry.operands, entry.output)]
+    for value in values:
+        shape = value.keys.get("shape", [])
+        for axis, size in enumerate(shape):
             if isinstance(size, OpenSize):
                 loop = size.root.loop
                 name = f"{loop}{len(names) + 1}" if loop in draft.params else loop
@@ -115,7 +123,7 @@ def _name_open_sizes(draft: Draft) -> None:
 
 
 def _make_ids_inputs(draft: Draft) -> None:
-    """Time depends on ids, so those that an op makes are stood in for by an input."""
+    """Replaces ids that an op computes with an input, since a lookup's time depends on its ids."""
     made = {entry.output for entry in draft.entries if entry.op}
     for entry in draft.entries:
         if entry.op.get("op", "").startswith("embedding") and entry.op["input"] in made:

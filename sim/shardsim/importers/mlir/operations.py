@@ -15,11 +15,13 @@ _OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|return|call")
 
 @dataclass(frozen=True)
 class Operation:
+    """One op as it is written. The generic form is the one with its name in quotes."""
+
     name: str
     line: int
     results: list[str]
     is_generic: bool
-    nodes: Nodes  # all that follows its name, but for its location
+    nodes: Nodes  # all that follows its name, except its location
 
     @property
     def operands(self) -> list[str]:
@@ -28,12 +30,12 @@ class Operation:
 
     @property
     def operand_types(self) -> list[Nodes]:
-        """Of a generic op."""
+        """Returns the type of each operand of a generic op."""
         return split(inside(after(self.nodes, ":"), "("))
 
     @property
     def typed_operands(self) -> tuple[list[str], list[Nodes]]:
-        """Of a generic op, or of one that is written with `ins` and `outs`."""
+        """Returns the operands' names and types, for a generic op or one with `ins` and `outs`."""
         if self.is_generic:
             return self.operands, self.operand_types
         groups = [inside(after(self.nodes, word)[:1], "(") for word in ("ins", "outs")]
@@ -47,15 +49,20 @@ class Operation:
 
     @property
     def properties(self) -> dict[str, Nodes]:
-        """Those in `<{...}>`."""
-        angles = (node.items for node in self.nodes if node.text == "<")
-        return fields(next((a[0].items for a in angles if a and a[0].text == "{"), []))
+        """Returns the op's properties, which are written in `<{...}>`."""
+        for node in self.nodes:
+            if node.text == "<" and _word(node.items, 0) == "{":
+                return fields(node.items[0].items)
+        return {}
 
     @property
     def attributes(self) -> dict[str, Nodes]:
-        """With its properties."""
-        braces = (n.items for n in self.nodes if n.text == "{" and not _is_region(n))
-        return {k: v for items in braces for k, v in fields(items).items()} | self.properties
+        """Returns the op's attributes, together with its properties."""
+        attributes: dict[str, Nodes] = {}
+        for node in self.nodes:
+            if node.text == "{" and not _is_region(node):
+                attributes |= fields(node.items)
+        return attributes | self.properties
 
     @property
     def regions(self) -> list[Nodes]:
@@ -65,7 +72,10 @@ class Operation:
 
 
 def operations(block: Nodes, aliases: Aliases) -> Iterator[Operation]:
-    """Adds to `aliases` on the way, since a file of several tests may define one again."""
+    """Yields the ops of a block, and adds each alias to `aliases` as it is passed.
+
+    Aliases are not collected first, since a file of several tests may define one again.
+    """
     starts = [at for at in range(len(block)) if _starts_statement(block, at)]
     for start, stop in pairwise([*starts, len(block)]):
         nodes = block[start:stop]
@@ -76,9 +86,9 @@ def operations(block: Nodes, aliases: Aliases) -> Iterator[Operation]:
 
 
 def arguments(nodes: Nodes) -> dict[str, Nodes]:
-    """The type of each, from `%name: type {attributes} loc(...), ...`."""
+    """Returns each argument's type by its name, from `%name: type {attributes} loc(...), ...`."""
     parts = (_without_location(part) for part in split(nodes))
-    return {p[0].text: [node for node in p[2:] if node.text != "{"] for p in parts if p}
+    return {part[0].text: [node for node in part[2:] if node.text != "{"] for part in parts if part}
 
 
 def _operation(nodes: Nodes) -> Operation:
@@ -95,16 +105,17 @@ def _without_location(nodes: Nodes) -> Nodes:
 
 
 def _starts_statement(block: Nodes, at: int) -> bool:
+    """Returns whether an alias definition, a block label or an op starts at `at`."""
     word, before = block[at].text, _word(block, at - 1)
     if word[0] in "#!":
         return _word(block, at + 1) == "=" and before != "="
     if word[0] == "%":
-        return before != "," and _follows_results(block, at)
+        return before != "," and _starts_results(block, at)
     return word[0] == "^" or (before != "=" and _names_op(block, at))
 
 
-def _follows_results(block: Nodes, at: int) -> bool:
-    """Whether `%a, %b:2 = name` stands here."""
+def _starts_results(block: Nodes, at: int) -> bool:
+    """Returns whether results and an op's name, such as `%a, %b:2 = name`, start at `at`."""
     while _word(block, at).startswith("%"):
         at += 3 if _word(block, at + 1) == ":" and _word(block, at + 2).isdecimal() else 1
         if _word(block, at) != ",":
@@ -114,6 +125,7 @@ def _follows_results(block: Nodes, at: int) -> bool:
 
 
 def _names_op(block: Nodes, at: int) -> bool:
+    """Returns whether the word at `at` is the name of an op, in generic or custom form."""
     word = _word(block, at)
     if word.startswith('"'):
         return _word(block, at + 1) == "(" and _word(block, at - 1) != "@" and "." in word
@@ -121,11 +133,12 @@ def _names_op(block: Nodes, at: int) -> bool:
 
 
 def _is_region(braces: Node) -> bool:
-    """Rather than a dictionary of attributes."""
+    """Returns whether the braces hold a region, and not a dictionary of attributes."""
     items = braces.items
     is_entry = _word(items, 1) in ("=", ",") or (len(items) == 1 and items[0].text != "return")
     return bool(items) and (items[0].text[0] in "%^#!" or not is_entry)
 
 
 def _word(block: Nodes, at: int) -> str:
+    """Returns the text of the node at `at`, or "" outside the block."""
     return block[at].text if 0 <= at < len(block) else ""

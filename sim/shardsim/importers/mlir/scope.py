@@ -14,12 +14,16 @@ class Scope:
     scalars: dict[str, float] = field(default_factory=dict)
 
     def use(self, name: str, keys: Keys) -> Value:
-        """The value of that name. The first to use or make it says what it is."""
+        """Returns the value called `name`, and gives it those of `keys` that it lacks.
+
+        So the first op to make or use a value decides what it is.
+        """
         value = self.values.setdefault(name, Value(_label(name, "v")))
         value.keys = keys | value.keys
         return value
 
     def result(self, op: Operation) -> Value:
+        """Returns a new value for the op's first result, and binds the result's name to it."""
         kind = op.name.rpartition(".")[2]
         if not op.results:
             return Value(kind)
@@ -27,6 +31,7 @@ class Scope:
         return self.values[op.results[0]]
 
 
-def _label(name: str, before_a_number: str) -> str:
+def _label(name: str, prefix: str) -> str:
+    """Turns `%name` into a tensor's name, with a prefix if it would start with a digit."""
     bare = name.removeprefix("%").replace("#", "_")
-    return before_a_number + bare if bare[:1].isdecimal() else bare
+    return prefix + bare if bare[:1].isdecimal() else bare

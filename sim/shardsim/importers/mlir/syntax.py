@@ -1,4 +1,4 @@
-"""MLIR text as words and nested brackets, which can be had without knowing any dialect."""
+"""Parses MLIR text into words and nested brackets, which needs no knowledge of any dialect."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 
 @dataclass(slots=True)
 class Node:
-    """A word; or an opening bracket, with what lies between it and its partner."""
+    """A word, or an opening bracket with all that lies between it and its closing bracket."""
 
     text: str
     line: int
@@ -35,6 +35,7 @@ Nodes = list[Node]
 
 
 def parse(text: str, source: str) -> Nodes:
+    """Returns the top-level nodes of the text, and refuses brackets that do not match."""
     opened, line = [Node("", 1)], 1
     for match in _TOKEN.finditer(text):
         word = match[0]
@@ -59,15 +60,18 @@ def parse(text: str, source: str) -> Nodes:
 
 
 def _fix(opened: Nodes) -> str:
-    return f"close the '{opened[-1].text}' of line {opened[-1].line}" if opened[1:] else "remove it"
+    if len(opened) == 1:  # only the root, which is no bracket
+        return "remove it"
+    return f"close the '{opened[-1].text}' of line {opened[-1].line}"
 
 
 def joined(nodes: Nodes) -> str:
-    """Their text, without spaces."""
+    """Returns the text of the nodes, without spaces."""
     return "".join(map(str, nodes))
 
 
 def split(nodes: Nodes, separator: str = ",") -> list[Nodes]:
+    """Returns the runs of nodes between separators, or an empty list if there are no nodes."""
     parts: list[Nodes] = [[]]
     for node in nodes:
         if node.text == separator:
@@ -78,23 +82,25 @@ def split(nodes: Nodes, separator: str = ",") -> list[Nodes]:
 
 
 def after(nodes: Nodes, word: str) -> Nodes:
-    """What follows the first such word, or nothing."""
+    """Returns the nodes that follow the first `word`, or an empty list if it is absent."""
     return next((nodes[at + 1 :] for at, node in enumerate(nodes) if node.text == word), [])
 
 
 def inside(nodes: Nodes, bracket: str) -> Nodes:
-    """What the first such bracket holds, or nothing."""
+    """Returns the nodes inside the first `bracket`, or an empty list if it is absent."""
     return next((node.items for node in nodes if node.text == bracket), [])
 
 
 def fields(nodes: Nodes) -> dict[str, Nodes]:
-    """From `name = value, ...`."""
+    """Returns each value by its name, from `name = value, ...`."""
     return {part[0].text.strip('"'): part[2:] for part in split(nodes) if part}
 
 
 class Aliases(dict[str, Nodes]):
+    """The definition of each `#name` and `!name` seen so far."""
+
     def resolve(self, nodes: Nodes) -> Nodes:
-        """What a lone `#name` or `!name` stands for. Anything else stands for itself."""
+        """Returns what a lone `#name` or `!name` stands for, and any other nodes unchanged."""
         for _ in range(MAX_DEPTH):
             if len(nodes) != 1 or nodes[0].text not in self:
                 break

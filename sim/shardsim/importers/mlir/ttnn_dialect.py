@@ -1,4 +1,4 @@
-"""The ops of tt-mlir's TTNN dialect, whose types say where each tensor lies."""
+"""Imports the ops of tt-mlir's TTNN dialect, whose types say where each tensor lies."""
 
 import math
 import re
@@ -20,37 +20,44 @@ _LAYOUT = re.compile(r"\b(interleaved|\w+_sharded)\b")
 
 
 class _Op:
+    """A TTNN op with its aliases resolved, and its tensor operands looked up in the scope."""
+
     def __init__(self, op: Operation, scope: Scope, out: Value) -> None:
         self.kind, self.aliases = op.name.removeprefix("ttnn."), scope.aliases
-        self.attributes = {key: self.aliases.resolve(v) for key, v in op.attributes.items()}
+        self.attributes = {key: self.aliases.resolve(value) for key, value in op.attributes.items()}
         if len(op.operands) != len(op.operand_types) or len(op.result_types) != 1:
             raise InputError("its operands do not match its types", "end it with : (TYPES) -> TYPE")
         self.operands = [
             scope.use(name, _tensor(type, self.aliases))
             for name, type in zip(op.operands, op.operand_types, strict=True)
-            if shaped(type, self.aliases)  # rather than a device
+            if shaped(type, self.aliases)  # leaves out an operand that is a device
         ]
         self.out = out.keys = _tensor(op.result_types[0], self.aliases)
         self._types = [shaped(type, self.aliases) for type in op.operand_types]
 
     def check_batches(self) -> None:
-        """Batch axes are folded into one, which keeps only a broadcast over all of them."""
-        batches = {tuple(dropwhile(lambda size: size == 1, t.sizes[:-2])) for t in self._types if t}
+        """Refuses a broadcast over only some batch axes, which folding them into one would lose."""
+        batches = {
+            tuple(dropwhile(lambda size: size == 1, type.sizes[:-2]))
+            for type in self._types
+            if type
+        }
         if len(batches - {()}) > 1:
             raise NotModelledError("it broadcasts over some of its batch axes")
 
     def inputs(self, count: int) -> list[Value]:
-        """Older files pass the output as one more operand."""
+        """Returns the first `count` operands. Older files pass the output as one more."""
         if len(self.operands) not in (count, count + 1):
             raise InputError(f"it has {len(self.operands)} tensor operands", f"give it {count}")
         return self.operands[:count]
 
     def struct(self, name: str) -> dict[str, Any]:
-        """The fields of an attribute such as `#ttnn.config<size = 4, flag = true>`."""
+        """Returns the fields of an attribute such as `#ttnn.config<size = 4, flag = true>`."""
         written = fields(inside(self.attributes.get(name, []), "<"))
         return {key: self._plain(self.aliases.resolve(value)) for key, value in written.items()}
 
     def _plain(self, nodes: Nodes) -> Any:
+        """Returns a field's value as an activation, a pair, a number, a flag or else text."""
         text = joined(nodes)
         if activation := re.search(r"op_type=(\w+)(?:,params=\[(.*)\])?", text):
             params = [each.partition(":")[0] for each in (activation[2] or "").split(",") if each]
@@ -67,19 +74,18 @@ def _matmul(op: _Op) -> Keys:
     program: Keys = {}
     if config := op.attributes.get("matmul_program_config"):
         program = ttnn.program(config[0].text, op.struct("matmul_program_config"))
-    if activation := joined(op.attributes.get("activation", [])).strip('"'):
-        program["fused_activation"] = program.get("fused_activation") or ttnn.activation(
-            activation, []
-        )
+    activation = joined(op.attributes.get("activation", [])).strip('"')
+    if activation and not program.get("fused_activation"):
+        program["fused_activation"] = ttnn.activation(activation, [])
     transposes = [joined(op.attributes.get(f"transpose_{side}", [])) == "true" for side in "ab"]
     operands = op.inputs(3 if op.kind == "linear" and len(op.operands) > 2 else 2)
     compute = op.struct("compute_config")
     # In a compute config that the caller builds, both flags are off unless it says otherwise.
-    unsaid = False if "compute_config" in op.attributes else None
+    flag_default = False if "compute_config" in op.attributes else None
     return ttnn.matmul(operands, op.out, transposes, program) | {
         "fidelity": compute.get("math_fidelity"),
-        "fp32_acc": compute.get("fp32_dest_acc_en", unsaid),
-        "packer_l1_acc": compute.get("packer_l1_acc", unsaid),
+        "fp32_acc": compute.get("fp32_dest_acc_en", flag_default),
+        "packer_l1_acc": compute.get("packer_l1_acc", flag_default),
     }
 
 
@@ -122,10 +128,12 @@ OPS: dict[str, Callable[[_Op], Keys]] = {
 
 
 def convert(op: Operation, scope: Scope, entry: Entry) -> None:
+    """Fills in `entry` from one of the ops in `OPS`."""
     entry.op = OPS[op.name](_Op(op, scope, entry.output))
 
 
 def _tensor(written: Nodes, aliases: Aliases) -> Keys:
+    """Returns the shape, dtype and memory of a tensor type. On the host, its memory is None."""
     type = shaped(written, aliases)
     sizes = [size for size in type.sizes if size is not None] if type else []
     if type is None or len(sizes) != len(type.sizes):

@@ -13,6 +13,8 @@ _TILE = re.compile(r"!\w+\.tile<(\d+x\d+),(\w+)>")
 
 @dataclass(frozen=True)
 class Shaped:
+    """A ranked tensor or memref type, in which a size of None is a `?`."""
+
     kind: str  # tensor or memref
     sizes: tuple[int | None, ...]
     element: str
@@ -33,23 +35,27 @@ class Shaped:
 
     @property
     def signature(self) -> tuple[object, ...]:
+        """Returns the parts in which two types must agree to count as the same."""
         return self.kind, self.sizes, self.element
 
 
 def shaped(nodes: Nodes, aliases: Aliases) -> Shaped | None:
-    """None unless it is a ranked tensor or memref."""
+    """Returns the type that the nodes spell, or None unless it is a ranked tensor or memref."""
     nodes = aliases.resolve(nodes)
     parts = split(inside(nodes, "<"))
-    match = parts and nodes[0].text in ("tensor", "memref") and _SHAPE.fullmatch(joined(parts[0]))
+    if not parts or nodes[0].text not in ("tensor", "memref"):
+        return None
+    match = _SHAPE.fullmatch(joined(parts[0]))
     if not match:
         return None
     sizes = tuple(None if size == "?" else int(size) for size in match[1].split("x")[:-1])
     element = joined(aliases[match[2]]) if match[2] in aliases else match[2]
-    return Shaped(nodes[0].text, sizes, element, aliases.resolve(parts[-1]) if parts[1:] else [])
+    extra = aliases.resolve(parts[-1]) if len(parts) > 1 else []
+    return Shaped(nodes[0].text, sizes, element, extra)
 
 
 class OpenSize:
-    """A `?`. Those that an op needs to be equal are joined, and then share one param."""
+    """A size written as `?`. Sizes that an op needs to be equal are joined, and share a param."""
 
     def __init__(self) -> None:
         self._joined_to: OpenSize | None = None
@@ -58,11 +64,14 @@ class OpenSize:
 
     @property
     def root(self) -> "OpenSize":
+        """Returns the one size that stands for all that are joined to this one."""
         size = self
         while size._joined_to:
             size = size._joined_to
         return size
 
     def join(self, other: "OpenSize") -> None:
-        if (mine := self.root) is not (theirs := other.root):
-            theirs._joined_to, mine.known = mine, mine.known or theirs.known
+        mine, theirs = self.root, other.root
+        if mine is not theirs:
+            theirs._joined_to = mine
+            mine.known = mine.known or theirs.known

@@ -1,4 +1,4 @@
-"""One row of a profile as an op. A row names no tensors, so each op gets inputs of its own."""
+"""Reads one row of a profile as an op. A row names no tensors, so each op gets its own inputs."""
 
 import math
 import re
@@ -20,6 +20,7 @@ _ACTIVATION = re.compile(r"UnaryOpType::(\w+)(?:[;,]\s*params?=\{([^}]*)\})?")
 
 
 def entry(row: Row, number: int, previous: Row | None) -> Entry:
+    """Returns the entry for a row. `number` goes into its name, and `previous` ran before it."""
     short = re.sub(r".*(::|\.)|(?i:_?(device)?_?operation)$|Op$", "", row["op code"])
     kind = re.sub(r"\W+|(?<=[a-z0-9])(?=[A-Z][a-z])", "_", short).lower()
     on_host = "cpu" in row["op type"] or "python" in row["op type"]
@@ -43,11 +44,13 @@ def _matmul(row: Row, name: str, previous: Row | None) -> Keys:
     attributes = row["attributes"]
     if re.search(r"tile_shape=\{(?!32\D+32\})", attributes):
         raise NotModelledError("its tiles are not 32x32")
-    roles = ("lhs", "rhs", "bias")[: 3 if row["input_2_datatype"] else 2]
-    operands = [Value(f"{name}_{role}", _tensor(row, f"input_{n}")) for n, role in enumerate(roles)]
+    roles = ("lhs", "rhs", "bias") if row["input_2_datatype"] else ("lhs", "rhs")
+    operands = [
+        Value(f"{name}_{role}", _tensor(row, f"input_{index}")) for index, role in enumerate(roles)
+    ]
     out, program = _tensor(row, "output_0"), _program(attributes)
     for keys in (out, *(value.keys for value in operands)):
-        if keys["memory"]["pages"] == "tiles":  # which goes without saying
+        if keys["memory"]["pages"] == "tiles":  # tiles are the default
             del keys["memory"]["pages"]
     if "kind" not in program and len(out["shape"]) > 2:
         program["fuse_batch"] = False  # TT-NN's own choice never folds batches
@@ -66,9 +69,10 @@ def _matmul(row: Row, name: str, previous: Row | None) -> Keys:
 
 
 def _program(attributes: str) -> Keys:
+    """Returns the matmul's `program` keys, as far as its attributes record them."""
     program: Keys = {"grid": _pair(_attribute(attributes, "user_core_coord"))}
     if config := _attribute(attributes, "program_config"):
-        fields: dict[str, Any] = {k: _field(config, k) for k in re.findall(r"(\w+)=", config)}
+        fields: dict[str, Any] = {key: _field(config, key) for key in re.findall(r"(\w+)=", config)}
         fields["compute_with_storage_grid_size"] = _pair(config.partition("grid_size=")[2])
         program = ttnn.program(config.partition("(")[0], fields)
     if fused := _ACTIVATION.search(config or _attribute(attributes, "user_fused_activation")):
@@ -78,12 +82,16 @@ def _program(attributes: str) -> Keys:
 
 
 def _holders(row: Row, previous: Row | None, program: Keys) -> int | None:
-    """How many cores hold lhs: as the op before left it, or else as many as hold the output."""
+    """Returns how many cores hold lhs, or None if that cannot be told.
+
+    That is as many as the previous op left it on, or else as many as hold the output.
+    """
     lhs, out = _shape(row, "input_0"), _shape(row, "output_0")
     if previous and _shape(previous, "output_0") == lhs and (shard_shape := _shard_shape(previous)):
         return ceil_div(lhs[-1], shard_shape[1])
     cores = ceil_div(ceil_div(out[-1], TILE), program.get("per_core_n") or 1)
-    return None if ceil_div(lhs[-1], TILE) % (cores * (program.get("in0_block_w") or 1)) else cores
+    k_tiles, block_tiles = ceil_div(lhs[-1], TILE), program.get("in0_block_w") or 1
+    return cores if k_tiles % (cores * block_tiles) == 0 else None
 
 
 def _embedding(row: Row, name: str) -> Keys:
@@ -108,12 +116,14 @@ def _embedding_backward(row: Row, name: str) -> Keys:
 
 
 def _ids(row: Row, name: str) -> Value:
+    """Returns an embedding's ids, with all but their last axis folded into one."""
     keys = _tensor(row, "input_0")
     *outer, length = keys["shape"]
     return Value(f"{name}_ids", keys | {"shape": [math.prod(outer), length]})
 
 
 def _tensor(row: Row, prefix: str) -> Keys:
+    """Returns the keys of the tensor whose columns start with `prefix`, such as `input_0`."""
     memory = _MEMORY.fullmatch(row[f"{prefix}_memory"].lower())
     shape, dtype = _shape(row, prefix), row[f"{prefix}_datatype"]
     if not memory or not shape:
@@ -127,7 +137,10 @@ def _tensor(row: Row, prefix: str) -> Keys:
 
 
 def _shape(row: Row, prefix: str) -> list[int]:
-    """Newer profiles write each size as PADDED[LOGICAL]. Empty if any is missing."""
+    """Returns a tensor's logical shape, or an empty list if any size is missing.
+
+    Newer profiles write each size as PADDED[LOGICAL].
+    """
     cells = (row[f"{prefix}_{axis}_pad[logical]"] or row[f"{prefix}_{axis}"] for axis in "wzyx")
     sizes = [re.fullmatch(r"(?:\d+\[)?(\d{1,15})(?:\]|[.,]0+)?", cell) for cell in cells]
     if not all(sizes):
@@ -137,23 +150,23 @@ def _shape(row: Row, prefix: str) -> list[int]:
 
 
 def _shard_shape(row: Row) -> list[int] | None:
-    """Of its output."""
+    """Returns the shard shape of the op's output, if its attributes record one."""
     return _pair(row["attributes"].partition("ShardSpec")[2].partition("shape=")[2])
 
 
 def _attribute(attributes: str, name: str) -> str:
-    """Empty if it is unset."""
+    """Returns the text of one attribute, or "" if it is unset."""
     match = re.search(rf"'{name}':\s*'(?!std::nullopt')([^']*)'", attributes)
     return match[1] if match else ""
 
 
 def _field(text: str, name: str) -> int | None:
-    """A whole number or a flag, written as `name=1` or as `'name': 'true'`."""
+    """Returns a whole number or a flag that is written as `name=1` or as `'name': 'true'`."""
     match = re.search(rf"\b{name}(?:=|':\s*')(\d{{1,15}}|true|false)\b", text, re.IGNORECASE)
     return int(match[1].lower().replace("true", "1").replace("false", "0")) if match else None
 
 
 def _pair(text: str) -> list[int] | None:
-    """The two numbers that a text starts with, such as `(x=8;y=4)`, `8-4` or `{32; 128}`."""
+    """Returns the two numbers that start the text, as in `(x=8;y=4)`, `8-4` or `{32; 128}`."""
     match = re.match(r"[({\[]?(?:x=)?(\d{1,15})[;,-] ?(?:y=)?(\d{1,15})", text)
     return [int(match[1]), int(match[2])] if match else None

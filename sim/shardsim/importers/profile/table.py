@@ -15,10 +15,11 @@ FORMAT = "TT-Metal profile"
 _OPENS, _CLOSES = "(start(ed)?|begin)", "(end(ed)?|finish(ed)?|stop|done)"
 _BLACKHOLE_LEAST_GHZ = 1.1
 _LEAST_GHZ, _MOST_GHZ = 0.4, 1.6  # beyond these, a spreadsheet has rounded the cycles
-_LEAST_TELLING_OPS = 20  # that all use the same, largest number of cores
+_LEAST_TELLING_OPS = 20  # this many ops on the most cores suggest that the chip has no more
 
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
+    """Returns the draft of a profile, or None if the text is not one."""
     rows = find_table(text, source, lambda headings: "op code" in headings)
     if rows is None:
         return None
@@ -29,15 +30,18 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     notes: list[str] = []
     hardware = selection.hardware or _hardware(rows, source, notes)
     span = _between_signposts(rows, selection.signposts, source, notes)
-    device = _device([rows[at] for at in span], selection.device, source, notes)
+    device = _device([rows[index] for index in span], selection.device, source, notes)
     kept = [
-        at
-        for at in span
-        if not _is_signpost(rows[at]) and rows[at].number("device id") in (device, None)
+        index
+        for index in span
+        if not _is_signpost(rows[index]) and rows[index].number("device id") in (device, None)
     ]
-    earlier = [None, *(rows[at] for at in kept)]
-    entries = [entry(rows[at], at + 1, row) for at, row in zip(kept, earlier, strict=False)]
-    if guessed := sum("program" in e.op and "kind" not in e.op["program"] for e in entries):
+    entries, previous = [], None
+    for index in kept:
+        entries.append(entry(rows[index], index + 1, previous))
+        previous = rows[index]
+    programs = [each.op["program"] for each in entries if "program" in each.op]
+    if guessed := sum("kind" not in program for program in programs):
         notes.append(f"TT-NN's choice is assumed for matmuls with no recorded program: {guessed}.")
     if any(each.op.get("op", "").startswith("embedding") for each in entries):
         notes.append("A profile has no ids, so uniform ones are assumed.")
@@ -49,28 +53,37 @@ def _is_signpost(row: Row) -> bool:
 
 
 def _between_signposts(
-    rows: list[Row], wanted: tuple[str, ...], source: str, notes: list[str]
+    rows: list[Row], requested: tuple[str, ...], source: str, notes: list[str]
 ) -> range:
-    """From the first wanted to the second; or else to the one that closes it, or to the next."""
-    if not wanted:
+    """Returns the indices of the rows that the requested signposts enclose, or else all.
+
+    With one signpost, the range ends at the one that closes it (`x_end` for `x_start`), or else at
+    the next one, or else at the last row.
+    """
+    if not requested:
         return range(len(rows))
     posts = {at: row["op code"] for at, row in enumerate(rows) if _is_signpost(row)}
-    if len(wanted) > 2:
+    if len(requested) > 2:
         raise InputError("there are too many signposts", "give one, or a first and a last")
 
     def find(name: str, after: int) -> int:
         later = {at: post for at, post in posts.items() if at > after}
         found = [at for at, post in later.items() if post.lower() == name.lower()]
         if not found:
-            problem = f"there is no signpost '{name}'" + f" after '{wanted[0]}'" * (after >= 0)
+            problem = f"there is no signpost '{name}'"
+            if after >= 0:
+                problem += f" after '{requested[0]}'"
             raise InputError(problem, suggest(name, dict.fromkeys(later.values())), place=source)
         return found[0]
 
-    start = find(wanted[0], -1)
+    start = find(requested[0], -1)
     stem = re.escape(re.sub(rf"(?i)[\W_]*{_OPENS}$", "", posts[start]))
     later = [at for at in posts if at > start]
     closing = [at for at in later if re.fullmatch(rf"(?i){stem}[\W_]*{_CLOSES}", posts[at])]
-    stop = find(wanted[1], start) if wanted[1:] else [*closing, *later, len(rows)][0]
+    if len(requested) == 2:
+        stop = find(requested[1], start)
+    else:
+        stop = min(closing or later, default=len(rows))
     count = list(posts.values()).count(posts[start])
     first = f"the first of {count} signposts" if count > 1 else "the signpost"
     last = f"'{posts[stop]}'" if stop in posts else "the end"
@@ -81,12 +94,14 @@ def _between_signposts(
     return range(start, stop)
 
 
-def _device(rows: list[Row], wanted: int | None, source: str, notes: list[str]) -> int | None:
+def _device(rows: list[Row], requested: int | None, source: str, notes: list[str]) -> int | None:
     numbers = (row.number("device id") for row in rows)
-    return ttnn.choose_device({int(n) for n in numbers if n is not None}, wanted, source, notes)
+    devices = {int(number) for number in numbers if number is not None}
+    return ttnn.choose_device(devices, requested, source, notes)
 
 
 def _hardware(rows: list[Row], source: str, notes: list[str]) -> str | Keys:
+    """Returns the chip that ran the profile, and adds to `notes` what had to be assumed."""
     if named := " ".join({row["device arch"] for row in rows}).strip():
         architecture = ttnn.architecture_in(named, source)
     elif clock_ghz := _clock_ghz(rows):
@@ -97,8 +112,10 @@ def _hardware(rows: list[Row], source: str, notes: list[str]) -> str | Keys:
         notes.append("The profile tells neither chip nor clock, so wormhole is assumed; see --hw.")
     cores = max(int(row.number("available worker core count") or 0) for row in rows)
     if not cores:
-        used = Counter(int(row.number("core count") or 0) for row in rows)
-        if used[max(used)] >= _LEAST_TELLING_OPS and (cores := max(used)):
+        ops_by_cores = Counter(int(row.number("core count") or 0) for row in rows)
+        most = max(ops_by_cores)
+        if most and ops_by_cores[most] >= _LEAST_TELLING_OPS:
+            cores = most
             notes.append(f"No op used more than {cores} cores, so the chip is given that many.")
     if architecture == "blackhole":
         notes.append("A profile does not tell a p100 from a p150, which is assumed; see --hw.")
@@ -106,6 +123,7 @@ def _hardware(rows: list[Row], source: str, notes: list[str]) -> str | Keys:
 
 
 def _clock_ghz(rows: list[Row]) -> float | None:
+    """Returns the median clock that the rows' cycles and times imply, if it is plausible."""
     clocks = []
     for row in rows:
         start, end = (row.number(f"device fw {edge} cycle") for edge in ("start", "end"))

@@ -12,20 +12,18 @@ from shardsim.results.explanation import Explanation, Trial
 
 
 def advice(explanation: Explanation) -> Iterator[RenderableType]:
+    """Yields the effect of doubling each resource, then the software changes that help."""
     base = explanation.base
     yield Text(f"{title(base)}: {duration(base.time_ns)}", "bold")
     rows = [
-        (t.label, duration(t.time_ns), change(base.time_ns, t.time_ns))
-        for t in explanation.resources
+        (trial.label, duration(trial.time_ns), change(base.time_ns, trial.time_ns))
+        for trial in explanation.resources
     ]
     yield text_table(("if twice as fast", "time", "change"), rows)
     if any(trial.time_ns > 1.01 * base.time_ns for trial in explanation.resources):
         yield Text("A faster resource can slow a run, by changing who contends with whom.\n")
-    tried = f"{explanation.changes_tried} software changes tried"
-    yield Text(
-        f"Of {tried}, {'these help, each on its own:' if explanation.changes else 'none helps.'}",
-        "bold",
-    )
+    verdict = "these help, each on its own:" if explanation.changes else "none helps."
+    yield Text(f"Of {explanation.changes_tried} software changes tried, {verdict}", "bold")
     for trial in explanation.changes:
         outcome = f"{duration(trial.time_ns)} ({change(base.time_ns, trial.time_ns)})"
         yield Text(f"\n{trial.label}: {outcome}{_errors(trial)}")
@@ -33,6 +31,7 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
 
 
 def _errors(trial: Trial) -> str:
+    """Returns a clause on how the trial changes the numeric error, or "" if none was computed."""
     if trial.errors is None:
         return ""
     before, after = (f"{error:.2g}" for error in trial.errors)

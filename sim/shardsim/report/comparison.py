@@ -23,6 +23,7 @@ _FIGURES: dict[str, tuple[Callable[[OpResult], Any], Callable[[Any], str]]] = {
 
 
 def comparison(a: Report, b: Report) -> RenderableType:
+    """Returns a table of the settings that differ between two runs, and one of their results."""
     inputs = list(_input_rows(a, b))
     total = (
         "Whole run",
@@ -50,31 +51,23 @@ def _input_rows(a: Report, b: Report) -> Iterator[tuple[str, ...]]:
 
 
 def _inputs(report: Report) -> dict[str, Any]:
-    """By the dotted keys that `--set` takes."""
+    """Returns a run's settings by the dotted keys that `--set` takes."""
     hardware = {key: value for key, value in report.hardware.items() if key not in _LABELS}
     workload = {key: value for key, value in report.workload.items() if key not in _LABELS}
     return dict(flattened(workload | {"hardware": hardware}))
 
 
 def _op_rows(a: Report, b: Report) -> Iterator[tuple[str, ...]]:
+    """Yields a row for each op's time, and one for each of its other figures that differs."""
     for name in dict.fromkeys([*a.ops, *b.ops]):
         if name not in a.ops or name not in b.ops:
-            yield (
-                name,
-                "time",
-                *(duration(r.ops[name].time_ns) if name in r.ops else "-" for r in (a, b)),
-                "",
-            )
+            times = (duration(run.ops[name].time_ns) if name in run.ops else "-" for run in (a, b))
+            yield name, "time", *times, ""
             continue
         label = name
         for figure, (read, show) in _FIGURES.items():
             left, right = read(a.ops[name]), read(b.ops[name])
             if figure == "time" or show(left) != show(right):
-                yield (
-                    label,
-                    figure,
-                    show(left),
-                    show(right),
-                    "" if show is str else change(left, right),
-                )
+                is_text = show is str
+                yield label, figure, show(left), show(right), "" if is_text else change(left, right)
                 label = ""

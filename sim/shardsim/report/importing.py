@@ -13,11 +13,15 @@ _LONGEST_UNBROKEN = 44
 
 
 def import_summary(imported: Imported) -> Iterator[RenderableType]:
+    """Yields a heading, a table of what became of each kind of item, and the import's notes."""
     workload = imported.workload
     hardware = workload["hardware"]
     chip = hardware if isinstance(hardware, str) else f"part of {hardware['extends']}"
     yield Text(f"{imported.format}: {counted(len(workload['ops']), 'op')} on {chip}", "bold")
-    rows = [(t.source, f"{t.count:,}", _share(t), _fate(t)) for t in imported.tallies]
+    rows = [
+        (tally.source, f"{tally.count:,}", _share(tally), _fate(tally))
+        for tally in imported.tallies
+    ]
     table = text_table(("in the file", "count", "time", "becomes"), rows)
     table.columns[0].no_wrap = max(len(row[0]) for row in rows) <= _LONGEST_UNBROKEN
     yield table

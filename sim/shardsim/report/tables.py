@@ -14,11 +14,12 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def csv_files(report: Report) -> dict[str, bytes]:
+    """Returns the content of each of a report's CSV files, by file name."""
     return {f"{part}.csv": _csv(report[part]) for part in ("ops", "cores", "links", "channels")}
 
 
 def flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value that is no mapping, under its dotted key."""
+    """Yields each value of nested mappings with its dotted key, leaving out any None."""
     for key, value in data.items():
         if isinstance(value, Mapping):
             yield from flattened(value, f"{prefix}{key}.")
@@ -36,8 +37,12 @@ def _csv(records: Mapping[str, Record]) -> bytes:
 
 
 def csv_table(columns: Sequence[str], rows: Sequence[Mapping[str, Any]] = ()) -> bytes:
-    """With a BOM only where Excel needs one, since it trips other readers."""
-    table = b"".join(csv_line(columns, row) for row in ({name: name for name in columns}, *rows))
+    """Returns a header and the rows as CSV.
+
+    It starts with a byte order mark only if Excel needs one, since the mark trips other readers.
+    """
+    header = {name: name for name in columns}
+    table = b"".join(csv_line(columns, row) for row in (header, *rows))
     return table if table.isascii() else codecs.BOM_UTF8 + table
 
 
@@ -48,6 +53,7 @@ def csv_line(columns: Sequence[str], row: Mapping[str, Any]) -> bytes:
 
 
 def _cell(value: object) -> object:
+    """Writes a collection as JSON, and escapes text that a spreadsheet would run as a formula."""
     if isinstance(value, list | dict):
         return json.dumps(value)
     is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)

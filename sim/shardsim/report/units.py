@@ -1,10 +1,10 @@
-"""Quantities for people. Sizes are in powers of ten: a GB is 10^9 bytes."""
+"""Formats quantities for people. Sizes are in powers of ten: a GB is 10^9 bytes."""
 
 from collections.abc import Callable
 
 
 def time_unit(time_ns: float) -> tuple[str, float]:
-    """The unit that suits a time, and its length in nanoseconds."""
+    """Returns the unit that suits a time, and that unit's length in nanoseconds."""
     units = (("s", 1e9), ("ms", 1e6), ("us", 1e3))
     return next(((name, ns) for name, ns in units if time_ns >= ns), ("ns", 1))
 
@@ -16,21 +16,25 @@ def duration(time_ns: float) -> str:
 
 def size(size_bytes: float) -> str:
     for unit, unit_bytes in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size_bytes >= unit_bytes * 0.9995:
+        if size_bytes >= unit_bytes * 0.9995:  # so that 999.5 kB shows as 1 MB, not 1e+03 kB
             return f"{size_bytes / unit_bytes:.3g} {unit}"
     return f"{size_bytes:.0f} B"
 
 
 def energy(energy_uj: float) -> str:
-    unit, unit_uj = next((u for u in (("J", 1e6), ("mJ", 1e3)) if energy_uj >= u[1]), ("uJ", 1))
-    return f"{energy_uj / unit_uj:.3g} {unit}"
+    for unit, unit_uj in (("J", 1e6), ("mJ", 1e3)):
+        if energy_uj >= unit_uj:
+            return f"{energy_uj / unit_uj:.3g} {unit}"
+    return f"{energy_uj:.3g} uJ"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """Returns a count with its noun, such as `1 op` or `2 ops`."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def change(before: float, after: float) -> str:
+    """Returns the relative change as a signed percentage, or "" if `before` is 0."""
     return f"{after / before - 1:+.1%}" if before else ""
 
 
@@ -38,13 +42,13 @@ _BY_SUFFIX: dict[str, Callable[[float], str]] = {"_ns": duration, "_bytes": size
 
 
 def labelled(column: str, value: object) -> str:
-    """Such as `time 26 us`, for the column `time_ns`."""
+    """Returns a value with its column's name, such as `time 26 us` for the column `time_ns`."""
     name = next((column.removesuffix(end) for end in _BY_SUFFIX if column.endswith(end)), column)
     return f"{name} {figure(column, value)}"
 
 
 def figure(column: str, value: object) -> str:
-    """A value of a sweep's column, in the unit that the column's name ends with."""
+    """Formats a value of a sweep's column, in the unit that the column's name ends with."""
     if not isinstance(value, int | float) or isinstance(value, bool):
         return "" if value is None else str(value)
     for suffix, show in _BY_SUFFIX.items():

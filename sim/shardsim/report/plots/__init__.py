@@ -12,6 +12,8 @@ from shardsim.results.records import Report
 
 @dataclass(frozen=True)
 class Plot:
+    """One kind of figure. It is drawn only for a report of which `applies` is true."""
+
     heading: str
     draw: Callable[[Report], Figure]
     applies: Callable[[Report], object] = lambda report: True
@@ -19,11 +21,11 @@ class Plot:
 
 PLOTS = {
     "utilization": Plot("Utilization over time", utilization),
-    "timeline": Plot("What each core did", activity.timeline, lambda r: r.timeline.cores),
+    "timeline": Plot("What each core did", activity.timeline, lambda report: report.timeline.cores),
     "floor_plan": Plot("Cores and links", floor_plan.floor_plan),
     "dram": Plot("DRAM channels", storage.dram),
     "roofline": Plot("Roofline", ops.roofline, ops.on_roofline),
-    "memory": Plot("Memory use", storage.memory, lambda r: r.tensors),
+    "memory": Plot("Memory use", storage.memory, lambda report: report.tensors),
     "sparse": Plot("Sparse cores and ids", activity.sparse, activity.tables),
     "error": Plot("Numeric error", ops.error, ops.errors),
 }

@@ -5,6 +5,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, time_edges
@@ -23,25 +24,27 @@ _MOST_STACKED_ROWS = 72
 
 
 def timeline(report: Report) -> Figure:
-    names, (edges, time_label) = list(report.timeline.cores), time_edges(report)
-    none = [0.0] * (len(edges) - 1)
-    shares = np.array(
-        [[core.get(a, none) for a in _ACTIVITIES] for core in report.timeline.cores.values()]
+    """Draws what each core did over time, and each activity's share of the whole run."""
+    names = list(report.timeline.cores)
+    edges, time_label = time_edges(report)
+    bins = len(edges) - 1
+    shares = np.array(  # [core, activity, bin]
+        [
+            [core.get(activity, [0.0] * bins) for activity in _ACTIVITIES]
+            for core in report.timeline.cores.values()
+        ]
     )
     colours = [colour for _, colour in _ACTIVITIES.values()]
     figure = new_figure(1.9 + min(0.3 * len(names), 6), "What each core did")
     over_time, in_all = figure.subplots(1, 2, sharey=True, width_ratios=[5, 1])
 
-    if len(names) <= _MOST_STACKED_ROWS:  # each row is a small stacked chart
-        levels = (np.arange(stripes := max(720 // len(names), 10)) + 0.5) / stripes * 1.1 - 0.1
-        cells = (shares.cumsum(axis=1)[:, None] <= 1 - levels[:, None, None] - 1e-9).sum(axis=2)
-        cells = cells.reshape(-1, len(none))
+    if len(names) <= _MOST_STACKED_ROWS:
+        cells = _stacked_cells(shares)
     else:
-        cells = np.concatenate([shares, 1 - shares.sum(axis=1, keepdims=True)], axis=1).argmax(
-            axis=1
-        )
+        idle_shares = 1 - shares.sum(axis=1, keepdims=True)
+        cells = np.concatenate([shares, idle_shares], axis=1).argmax(axis=1)
         over_time.set_title("The main activity in each interval", loc="left")
-    extent = (0, edges[1] * len(none), len(names) - 0.5, -0.5)
+    extent = (0, edges[1] * bins, len(names) - 0.5, -0.5)
     palette = ListedColormap([*colours, "white"])
     over_time.imshow(
         cells,
@@ -68,7 +71,23 @@ def timeline(report: Report) -> Figure:
     return figure
 
 
+def _stacked_cells(shares: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Returns an image of activity numbers in which each core is a small stacked chart.
+
+    A core gets several stripes, each at one level of its stack. The number after the last activity
+    means idle.
+    """
+    cores, _, bins = shares.shape
+    stripes = max(720 // cores, 10)
+    # The first stripes lie above a full stack, which leaves a gap between cores.
+    levels = 1 - ((np.arange(stripes) + 0.5) / stripes * 1.1 - 0.1)
+    ends_below = shares.cumsum(axis=1)[:, None] <= levels[:, None, None] - 1e-9
+    cells: NDArray[np.int64] = ends_below.sum(axis=2)
+    return cells.reshape(-1, bins)
+
+
 def tables(report: Report) -> dict[str, TableResult]:
+    """Returns the result of every embedding table, labelled with its op and its name."""
     return {
         f"{op}: {name}": table
         for op, each in report.ops.items()
@@ -77,6 +96,7 @@ def tables(report: Report) -> dict[str, TableResult]:
 
 
 def sparse(report: Report) -> Figure:
+    """Draws the ids and the deduplicated rows of each sparse core, and of each table."""
     by_name = tables(report)
     figure = new_figure(2.8 + min(0.12 * len(by_name), 3), "Load on sparse cores, and ids by table")
     by_core, by_table = figure.subplots(1, 2)

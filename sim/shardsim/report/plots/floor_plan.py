@@ -20,18 +20,26 @@ Segment = list[tuple[float, float]]
 
 _STEPS = {"east": (1, 0), "south": (0, 1), "west": (-1, 0), "north": (0, -1)}
 _PORT_STEPS = {"inject": (-0.42, -0.42), "eject": (0.42, 0.42)}
-_HALF = 0.24  # of a core's side
+_HALF = 0.24  # half the side of a core's square
 
 
 def floor_plan(report: Report) -> Figure:
+    """Draws a panel for each NoC, and one for the links between chips if there are any."""
     chips, networks = report.hardware["chips"], report.hardware["noc"]["networks"]
     columns, rows = report.hardware["floor_plan"]["size"]
     height = 1.9 + min(8.4 / networks * (rows + 1) / (columns + 1), 5.5)
     between_chips = [link for link in report.links.values() if link.network is None]
-    title = "How busy cores and links were" + f", on the busiest of {chips} chips" * (chips > 1)
-    figure = new_figure(height + 2.4 * bool(between_chips), title)
-    mosaic = [[f"noc{n}" for n in range(networks)]] + [["chips"] * networks] * bool(between_chips)
-    panels = figure.subplot_mosaic(mosaic, height_ratios=[height - 1.9, 1][: len(mosaic)])  # type: ignore[arg-type]
+    title = "How busy cores and links were"
+    if chips > 1:
+        title += f", on the busiest of {chips} chips"
+    mosaic = [[f"noc{network}" for network in range(networks)]]
+    height_ratios = [height - 1.9]
+    if between_chips:
+        mosaic.append(["chips"] * networks)
+        height_ratios.append(1)
+        height += 2.4
+    figure = new_figure(height, title)
+    panels = figure.subplot_mosaic(mosaic, height_ratios=height_ratios)  # type: ignore[arg-type]
     busiest = max((link.utilization for link in report.links.values()), default=0)
     links = ScalarMappable(Normalize(0, busiest or 1), style.SCALE)
     cores = ScalarMappable(Normalize(0, 1), "Blues")
@@ -78,13 +86,14 @@ def floor_plan(report: Report) -> Figure:
 
 
 def _links(axes: Axes, report: Report, network: int, scale: ScalarMappable) -> None:
+    """Draws one NoC's links, each coloured by its highest utilization on any chip."""
     columns, rows = report.hardware["floor_plan"]["size"]
     busy: dict[tuple[Node, str], float] = defaultdict(float)
     for link in report.links.values():
         if link.network == network and link.node and link.direction in _STEPS | _PORT_STEPS:
             busy[link.node, link.direction] = max(busy[link.node, link.direction], link.utilization)
     # A mesh has links both ways, each of which keeps to its own side.
-    side = 0.1 * (report.hardware["noc"]["topology"] == "mesh")
+    side = 0.1 if report.hardware["noc"]["topology"] == "mesh" else 0.0
     segments: list[tuple[float, Segment]] = []
     for ((x, y), direction), share in busy.items():
         if direction in _PORT_STEPS:
@@ -93,12 +102,12 @@ def _links(axes: Axes, report: Report, network: int, scale: ScalarMappable) -> N
             continue
         dx, dy = _STEPS[direction]
         starts = {(x, y), ((x + dx) % columns - dx, (y + dy) % rows - dy)}  # two, if it wraps round
-        for sx, sy in ((sx - dy * side, sy + dx * side) for sx, sy in starts):
+        for start_x, start_y in starts:
+            sx, sy = start_x - dy * side, start_y + dx * side
             segments.append((share, [(sx, sy), (sx + dx, sy + dy)]))
     segments.sort()
-    grid = [[(x, 0), (x, rows - 1)] for x in range(columns)] + [
-        [(0, y), (columns - 1, y)] for y in range(rows)
-    ]
+    grid = [[(x, 0), (x, rows - 1)] for x in range(columns)]
+    grid += [[(0, y), (columns - 1, y)] for y in range(rows)]
     axes.add_collection(LineCollection(grid, colors="0.9", linewidths=0.6))
     width = min(30 / max(columns, rows), 3.2) * (0.75 if side else 1)
     shares = np.array([share for share, _ in segments])
@@ -114,6 +123,7 @@ def _links(axes: Axes, report: Report, network: int, scale: ScalarMappable) -> N
 
 
 def _nodes(axes: Axes, report: Report, scale: ScalarMappable) -> None:
+    """Draws the cores, each coloured by its highest utilization on any chip, and DRAM's ports."""
     busy: dict[tuple[Node, str], float] = defaultdict(float)
     for core in report.cores.values():
         busy[core.node, core.kind] = max(busy[core.node, core.kind], core.utilization)

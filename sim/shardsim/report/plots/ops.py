@@ -14,15 +14,16 @@ _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def on_roofline(report: Report) -> dict[str, OpResult]:
-    ops = report.ops.items()
+    """Returns the ops that a roofline can show: those with FLOPs, time and DRAM traffic."""
     return {
-        n: op
-        for n, op in ops
+        name: op
+        for name, op in report.ops.items()
         if op.flops and op.time_ns and op.dram_read_bytes + op.dram_write_bytes
     }
 
 
 def roofline(report: Report) -> Figure:
+    """Draws each op's FLOP rate against its FLOPs for each byte, under its engine's roof."""
     ops, chip = on_roofline(report), report.hardware
     points = {
         name: (op.flops / (op.dram_read_bytes + op.dram_write_bytes), op.flops / op.time_ns / 1000)
@@ -44,11 +45,12 @@ def roofline(report: Report) -> Figure:
         x, y = np.array([points[name] for name, op in ops.items() if op.engine == engine]).T
         ridge = roof / tb_per_s
         corners = np.array([min(*x, ridge / 30) / 4, ridge, max(*x, ridge * 2) * 4])
-        label = f"{engine.title()} cores: {roof:,.4g} TFLOP/s" + " in one pass" * (
-            engine == "dense"
-        )
+        label = f"{engine.title()} cores: {roof:,.4g} TFLOP/s"
+        if engine == "dense":
+            label += " in one pass"
         axes.plot(corners, np.minimum(corners * tb_per_s, roof), color=ENGINES[engine], label=label)
         axes.scatter(x, y, color=ENGINES[engine], edgecolors="white", zorder=3)
+    # The longest ops get names, except where a name would overlap an earlier one.
     named: list[tuple[float, float]] = []
     for name in sorted(ops, key=lambda name: -ops[name].time_ns)[:_MOST_NAMED_POINTS]:
         if all(np.abs(np.log10(np.divide(points[name], other))).max() > 0.12 for other in named):
@@ -67,10 +69,12 @@ def roofline(report: Report) -> Figure:
 
 
 def errors(report: Report) -> dict[str, NumericError]:
+    """Returns the numeric error of each op that has one computed."""
     return {name: op.error for name, op in report.ops.items() if op.error}
 
 
 def error(report: Report) -> Figure:
+    """Draws a bar for each op's relative error, on a log scale."""
     by_op = {name: each.relative or 0 for name, each in errors(report).items()}
     labels = [describe_error(each) for each in errors(report).values()]
     figure = new_figure(1.4 + min(0.2 * len(by_op), 6), "Numeric error against float64")

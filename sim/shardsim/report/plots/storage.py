@@ -11,7 +11,9 @@ from shardsim.results.records import Report
 
 
 def dram(report: Report) -> Figure:
-    names, (edges, time_label) = list(report.timeline.channels), time_edges(report)
+    """Draws each DRAM channel's bandwidth over time, and its row-hit rate."""
+    names = list(report.timeline.channels)
+    edges, time_label = time_edges(report)
     peak = report.hardware["dram"]["channel_gb_per_s"]
     figure = new_figure(1.8 + min(0.2 * len(names), 4.5), "Bandwidth of each DRAM channel")
     over_time, hits = figure.subplots(1, 2, sharey=True, width_ratios=[5, 1])
@@ -38,7 +40,9 @@ def dram(report: Report) -> Figure:
 
 
 def memory(report: Report) -> Figure:
-    (edges, time_label), figure = time_edges(report), new_figure(2.9, "Memory in use")
+    """Draws the bytes in use over time, in the fullest core's L1 and in one chip's DRAM."""
+    edges, time_label = time_edges(report)
+    figure = new_figure(2.9, "Memory in use")
     panels = (
         ("l1", "L1 of the fullest core", style.BLUE),
         ("dram", "DRAM of one chip", style.VERMILION),

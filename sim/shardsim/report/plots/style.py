@@ -1,4 +1,4 @@
-"""What every figure shares."""
+"""The colours, settings and helpers that every figure shares."""
 
 import io
 import warnings
@@ -37,6 +37,7 @@ _LONGEST_LABEL = 28
 
 
 def as_bytes(figure: Figure, file_format: str) -> bytes:
+    """Returns the figure as the content of a file in `file_format`, such as png."""
     file = io.BytesIO()
     with matplotlib.rc_context(SETTINGS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # drawn as a box, as documented
@@ -51,13 +52,14 @@ def new_figure(height_inches: float, title: str) -> Figure:
 
 
 def time_edges(report: Report) -> tuple[NDArray[np.float64], str]:
-    """The edges of the timeline's bins, and the label of an axis in their unit."""
+    """Returns the edges of the timeline's bins, and the label of an axis in their unit."""
     unit, unit_ns = time_unit(report.time_ns)
     edges_ns = np.arange(len(report.timeline.noc_mean) + 1.0) * report.timeline.bin_ns
     return np.minimum(edges_ns, max(report.time_ns, 1)) / unit_ns, f"Time ({unit})"
 
 
 def short(name: str) -> str:
+    """Returns the name, with its middle cut out if it is too long for a label."""
     half = _LONGEST_LABEL // 2
     return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[-half:]}"
 

@@ -23,7 +23,9 @@ _MOST_OP_LABELS = 40
 
 
 def utilization(report: Report) -> Figure:
-    timeline, (edges, time_label) = report.timeline, time_edges(report)
+    """Draws when each op ran, above how busy the cores, the links and DRAM were."""
+    timeline = report.timeline
+    edges, time_label = time_edges(report)
     ops_height = 0.25 + 0.17 * min(len(listed_ops(report)), _MOST_OP_LABELS)
     figure = new_figure(6 + ops_height, f"{title(report)}: {duration(report.time_ns)}")
     ops, cores, noc, dram = figure.subplots(
@@ -31,9 +33,10 @@ def utilization(report: Report) -> Figure:
     )
     _op_bars(ops, report)
 
+    idle = np.zeros(len(edges) - 1)
     for kind, colour in ENGINES.items():
         series = [
-            sum((np.array(shares.get(activity, 0)) for activity in WORK), 0 * edges[1:])
+            sum((np.array(shares.get(activity, 0)) for activity in WORK), idle)
             for name, shares in timeline.cores.items()
             if report.cores[name].kind == kind
         ]
@@ -96,5 +99,6 @@ def _op_bars(axes: Axes, report: Report) -> None:
 def _band(
     axes: Axes, edges: ArrayLike, mean: ArrayLike, peak: ArrayLike, colour: str, *labels: str
 ) -> None:
+    """Draws the mean as a filled area and the peak as a line, with `labels` in that order."""
     axes.stairs(mean, edges, fill=True, color=colour, alpha=0.45, label=labels[0])
     axes.stairs(peak, edges, baseline=None, color=colour, label=labels[1])

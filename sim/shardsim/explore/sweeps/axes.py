@@ -16,6 +16,7 @@ Point = dict[str, Any]
 
 
 def axis_values(given: object) -> list[Any]:
+    """Returns the values of an axis that is written as a list, a range or a single value."""
     if isinstance(given, Mapping):
         values: list[Any] = _range(given)
     else:
@@ -26,14 +27,15 @@ def axis_values(given: object) -> list[Any]:
 
 
 def _plain(value: Any) -> Any:
-    """A number that is quoted or has a unit is still a number in the table and the plots."""
+    """Turns a number that is quoted or has a unit into a plain one, for the table and plots."""
     with suppress(InputError):
-        if isinstance(value, str) and "x" not in value:  # 0x0 is a point
+        if isinstance(value, str) and "x" not in value:  # 0x0 is a pair, not hexadecimal
             return evaluate(value, {}, ANY_UNIT)
     return evaluate(value, {}) if isinstance(value, float) else value
 
 
 def _range(given: Mapping[str, Any]) -> list[float]:
+    """Returns the values of `{from, to, step}` or `{from, to, times}`, up to and including `to`."""
     bounds = {}
     for key, value in given.items():
         with under(key):
@@ -44,27 +46,30 @@ def _range(given: Mapping[str, Any]) -> list[float]:
         raise InputError(
             "a range has from, to, and step or times", "write {from: 1, to: 8, step: 1}"
         )
-    (first, last), times = (bounds["from"], bounds["to"]), bounds.get("times")
+    first, last = bounds["from"], bounds["to"]
+    step, times = bounds.get("step", 1), bounds.get("times")
     try:
-        steps = math.log(last / first, times) if times is not None else None
-        steps = (last - first) / bounds.get("step", 1) if steps is None else steps
+        steps = (last - first) / step if times is None else math.log(last / first, times)
     except (ZeroDivisionError, ValueError):
         steps = -1
     if not 0 <= steps < MAX_POINTS:
         problem = f"it does not get from {first} to {last} within {MAX_POINTS:,} values"
         raise InputError(problem, "use a step or times that leads from one to the other")
     counts = range(math.floor(steps + 1e-9) + 1)
-    values = [first * times**n if times else first + n * bounds.get("step", 1) for n in counts]
+    values = [first * times**n if times else first + n * step for n in counts]
     return [value if isinstance(value, int) else float(f"{value:.12g}") for value in values]
 
 
 @dataclass(frozen=True)
 class Grid:
+    """Every combination of the axes' values, numbered from 0."""
+
     axes: dict[str, list[Any]]
     groups: list[list[str]]  # axes that move together; most are alone
 
     @classmethod
     def of(cls, axes: dict[str, list[Any]], together: Sequence[Sequence[str]]) -> Self:
+        """Returns the grid of `axes`, in which each group in `together` moves as one axis."""
         groups = {key: [key] for key in axes}
         for position, group in enumerate(together):
             with under("together", position):
@@ -88,7 +93,7 @@ class Grid:
         return math.prod(self.shape)
 
     def point(self, index: int) -> Point:
-        """The last axis moves fastest."""
+        """Returns each axis's value at the point numbered `index`. The last axis moves fastest."""
         positions: dict[str, int] = {}
         for group, length in reversed(list(zip(self.groups, self.shape, strict=True))):
             index, position = divmod(index, length)
@@ -96,4 +101,8 @@ class Grid:
         return {key: values[positions[key]] for key, values in self.axes.items()}
 
     def index(self, positions: Sequence[int]) -> int:
-        return sum(at * math.prod(self.shape[n + 1 :]) for n, at in enumerate(positions))
+        """Returns the number of the point that has these positions, one for each group."""
+        return sum(
+            position * math.prod(self.shape[group + 1 :])
+            for group, position in enumerate(positions)
+        )

@@ -1,4 +1,4 @@
-"""Which points to run, a batch at a time. No choice depends on how many workers there are."""
+"""Chooses which points to run, a batch at a time. No choice depends on the number of workers."""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,10 @@ _ASKS_FOR_A_NEW_POINT = 8
 
 
 def batches(study: Study, rows: Mapping[int, Row]) -> Iterator[list[int]]:
-    """Indices into the grid. The caller puts each batch into `rows` before taking the next."""
+    """Yields batches of indices into the grid.
+
+    The caller puts each batch's results into `rows` before taking the next.
+    """
     if study.keys.search == "grid":
         return iter([list(range(study.size))])
     if study.keys.search == "optuna":
@@ -35,6 +38,7 @@ def _optuna() -> Any:
 
 
 def _guided(optuna: Any, study: Study, rows: Mapping[int, Row]) -> Iterator[list[int]]:
+    """Yields batches that Optuna's TPE sampler chooses from the results so far."""
     grid, objectives = study.grid, study.keys.objectives
     sampler = optuna.samplers.TPESampler(seed=study.keys.seed % 2**32)
     guide = optuna.create_study(sampler=sampler, directions=["minimize"] * len(objectives))
@@ -47,7 +51,10 @@ def _guided(optuna: Any, study: Study, rows: Mapping[int, Row]) -> Iterator[list
         return int(trial.suggest_categorical(str(group), range(length)))
 
     def ask(taken: Mapping[int, Any]) -> tuple[int, Any]:
-        """If the sampler keeps to points that are known, it is given one at random."""
+        """Returns a new point's index and its trial.
+
+        If the sampler keeps to points that are known, it is given one at random.
+        """
         for _ in range(_ASKS_FOR_A_NEW_POINT):
             trial = guide.ask()
             index = grid.index([position(trial, *axis) for axis in enumerate(grid.shape)])
@@ -63,7 +70,8 @@ def _guided(optuna: Any, study: Study, rows: Mapping[int, Row]) -> Iterator[list
     while left := study.size - len(rows):
         trials: dict[int, Any] = {}
         for _ in range(min(left, OPTUNA_BATCH)):
-            trials.update([ask(trials)])
+            index, trial = ask(trials)
+            trials[index] = trial
         yield list(trials)
         for index, trial in trials.items():
             guide.tell(trial, costs(rows[index], objectives) or [float("inf")] * len(objectives))

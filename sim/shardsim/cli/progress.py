@@ -14,6 +14,7 @@ _LOG_INTERVAL_S = 3
 
 @contextmanager
 def showing_progress() -> Iterator[Reporter]:
+    """Yields a function to call with what the run is doing, and the share done if known."""
     console = Console(stderr=True)
     with _bar(console) if console.is_terminal else _log(console) as report:
         report("Planning", None)
@@ -31,21 +32,25 @@ def _bar(console: Console) -> Iterator[Reporter]:
 
 @contextmanager
 def _log(console: Console) -> Iterator[Reporter]:
-    latest, over = [""], threading.Event()
+    """Prints the latest report from a thread every few seconds, if it has changed."""
+    latest = ""
+    finished = threading.Event()
 
     def report(text: str, done: float | None) -> None:
-        latest[0] = text if done is None else f"{text} ({done:.0%})"
+        nonlocal latest
+        latest = text if done is None else f"{text} ({done:.0%})"
 
     def log() -> None:
         shown = ""
-        while not over.wait(_LOG_INTERVAL_S):
-            if latest[0] != shown:
-                console.out(shown := latest[0], highlight=False)
+        while not finished.wait(_LOG_INTERVAL_S):
+            if latest != shown:
+                shown = latest
+                console.out(shown, highlight=False)
 
     thread = threading.Thread(target=log, daemon=True)
     thread.start()
     try:
         yield report
     finally:
-        over.set()
+        finished.set()
         thread.join()

@@ -16,7 +16,7 @@ from shardsim.tensors.dtypes import (
 
 
 def cast(values: Array, numerics: Numerics) -> Array:
-    """linalg's conversion of an input to the output's element type."""
+    """Converts an input to the output's element type, as linalg does."""
     out = "f32" if is_block_float(numerics.out) else numerics.out
     if numerics.unsigned and values.dtype.kind == "i":
         values = values.view(values.dtype.str.replace("i", "u"))
@@ -26,7 +26,7 @@ def cast(values: Array, numerics: Numerics) -> Array:
 
 
 def _float_to_unsigned(values: Array, out: DTypeName) -> Array:
-    """The range is 0 to 2^bits, and the bits are then kept in the output's type."""
+    """Converts floats from 0 up to 2^bits to unsigned integers, and keeps their bits in `out`."""
     whole, bits = np.trunc(values.astype(np.float64)), 8 * storage(out).itemsize
     if not ((whole >= 0) & (whole < 2.0**bits)).all():
         problem = f"cast_unsigned has no {out} value for some of its floats"
@@ -42,6 +42,7 @@ class Ieee:
         self.sums = accumulator(numerics.out)
 
     def lhs_parts(self, lhs: Array) -> list[Array]:
+        """Returns the operand as its only part, cast and then widened to the type of the sums."""
         return [cast(lhs, self.numerics).astype(self.sums, copy=False)]
 
     rhs_parts = lhs_parts
@@ -49,20 +50,24 @@ class Ieee:
     def block(
         self, lhs: list[Array], rhs: list[Array], init: Array | None, bias: Array | None, k: int
     ) -> Array:
-        """The K step `k` changes nothing here, as no partial sum is rounded."""
+        """Returns one block of the output. No partial sum is rounded, so the K step is unused."""
         numerics = self.numerics
         multiply = whole_product if is_integer(numerics.out) else np.matmul
         total: Array = multiply(lhs[0], rhs[0]).astype(self.sums, copy=False)
-        for addend in (init, None if bias is None else cast(bias, numerics)):
-            if addend is not None:
-                total += addend.astype(self.sums)
+        if init is not None:
+            total += init.astype(self.sums)
+        if bias is not None:
+            total += cast(bias, numerics).astype(self.sums)
         if numerics.activation:
             total = numerics.activation.on_tiles(total)
         return convert(total, numerics.out)
 
 
 def whole_product(lhs: Array, rhs: Array) -> Array:
-    """In int64, which wraps. Float64 is far quicker, and exact while sums stay small."""
+    """Returns the matrix product of integers in int64, which wraps on overflow.
+
+    It multiplies in float64 where the sums are small enough to be exact, since that is far quicker.
+    """
     floats = lhs.astype(np.float64), rhs.astype(np.float64)
     if lhs.shape[-1] * np.prod([np.abs(each).max(initial=0) for each in floats]) < 2**53:
         return np.asarray(floats[0] @ floats[1], np.int64)

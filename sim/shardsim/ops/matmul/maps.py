@@ -21,7 +21,7 @@ _EXAMPLE = "write it like km,kn->mn, or as three 'affine_map<(m, n, k) -> (m, k)
 
 
 def parse_maps(value: object) -> str:
-    """Either form of `indexing_maps`, checked and put in the short form."""
+    """Checks `indexing_maps`, in short or affine form, and returns them in the short form."""
     if isinstance(value, str):
         match = _SHORT.fullmatch("".join(value.lower().split()))
         if not match:
@@ -29,9 +29,10 @@ def parse_maps(value: object) -> str:
         maps = list(match.groups())
         loops = "bmnk" if "b" in value.lower() else "mnk"
     elif isinstance(value, list | tuple) and len(value) == len(_OPERANDS):
-        all_loops, maps = map(list, zip(*map(_parse_affine, value), strict=True))
-        loops = all_loops[0]
-        if len(set(all_loops)) > 1:
+        parsed = [_parse_affine(text) for text in value]
+        maps = [used for _, used in parsed]
+        loops = parsed[0][0]
+        if any(declared != loops for declared, _ in parsed):
             raise InputError("the maps have different numbers of loops", _EXAMPLE)
     else:
         raise InputError("there must be three maps: lhs, rhs and output", _EXAMPLE)
@@ -45,19 +46,20 @@ def parse_maps(value: object) -> str:
 
 
 def split_maps(short: str) -> Maps:
+    """Returns the loops of lhs, rhs and the output, from a short form such as `mk,kn->mn`."""
     lhs, rhs, out = re.split(",|->", short)
     return lhs, rhs, out
 
 
 def _parse_affine(text: object) -> tuple[str, str]:
-    """The loops that a map declares, and those of its result."""
+    """Returns the loops that an affine map declares, and those of its result."""
     match = _AFFINE.fullmatch("".join(str(text).split()))
     if not match:
         raise InputError(f"{text!r} is not an affine map of plain loops", _EXAMPLE)
     names, results = (part.split(",") if part else [] for part in match.groups())
     if len(names) not in (3, 4) or len(set(names)) < len(names):
         raise InputError(f"{text!r} must have 3 different loops, or 4 with a batch", _EXAMPLE)
-    loops = "bmnk"[-len(names) :]
+    loops = "bmnk" if len(names) == 4 else "mnk"
     for result in results:
         if result not in names:
             raise InputError(f"'{result}' in {text!r} is not one of its loops", _EXAMPLE)

@@ -27,6 +27,7 @@ class Tensix:
         self.numerics = numerics
 
     def lhs_parts(self, lhs: Array) -> list[Array]:
+        """Returns the bits of lhs that the fidelity multiplies, as one part or, for hifi3, two."""
         fidelity = self.numerics.fidelity
         high = _leading(lhs, _LHS_ALL if fidelity == "hifi4" else _LHS_HIGH)
         if fidelity != "hifi3":
@@ -34,12 +35,14 @@ class Tensix:
         return [high, np.where(np.isfinite(high), _leading(lhs, _LHS_ALL) - high, 0)]
 
     def rhs_parts(self, rhs: Array) -> list[Array]:
+        """Returns the bits of rhs that each part of lhs is multiplied by."""
         bits = {"lofi": [_RHS_HIGH], "hifi3": [_RHS_ALL, _RHS_HIGH]}
         return [_leading(rhs, count) for count in bits.get(self.numerics.fidelity, [_RHS_ALL])]
 
     def block(
         self, lhs: list[Array], rhs: list[Array], init: Array | None, bias: Array | None, k: int
     ) -> Array:
+        """Returns one block of the output, summed in steps of `k` values along K."""
         numerics = self.numerics
         dest: DTypeName = "f32" if numerics.fp32_acc else "bf16"
         total = None if init is None else init.astype(np.float32)
@@ -62,14 +65,14 @@ class Tensix:
 
 
 def _leading(values: Array, fraction_bits: int) -> Array:
-    """As float32, cut down to so many fraction bits."""
+    """Returns the values as float32, truncated to `fraction_bits` fraction bits."""
     floats = values.astype(np.float32)
     fits = values.dtype == storage("bf16") and fraction_bits >= _BF16_BITS
     return floats if fits else rounding.truncate(floats, fraction_bits)
 
 
 def _step_products(lhs: list[Array], rhs: list[Array], k: int) -> Iterator[tuple[Array, bool]]:
-    """Each K step's product, and whether it is the last."""
+    """Yields each K step's product, and whether that step is the last."""
     depth = lhs[0].shape[-1]
     for start in range(0, max(depth, 1), k):
         step = slice(start, start + k)
@@ -78,7 +81,7 @@ def _step_products(lhs: list[Array], rhs: list[Array], k: int) -> Iterator[tuple
 
 
 def _packed(values: Array, dtype: DTypeName) -> Array:
-    """Float32 values, rounded as the packer stores them."""
+    """Returns float32 values, rounded as the packer rounds them to store them as `dtype`."""
     if is_block_float(dtype):
         return rounding.round_in_packer(values, MAGNITUDE_BITS[dtype])
     if dtype == "bf16":

@@ -10,40 +10,59 @@ from shardsim.tensors.dtypes import Array, Ints
 
 @dataclass(frozen=True)
 class Reduction:
+    """A reduction such as sum or max, and whether it follows the rules for sorted ids."""
+
     kind: str
     sorted: bool
 
+    @property
+    def _combine(self) -> np.ufunc:
+        return np.multiply if self.kind == "prod" else np.add
+
+    @property
+    def _identity(self) -> int:
+        return 1 if self.kind == "prod" else 0
+
     def __call__(self, rows: Array, segments: Ints, count: int) -> Array:
+        """Returns a row for each of `count` segments. `segments` gives each row's segment."""
         sizes = np.bincount(segments, minlength=count)[:, None]
         if self.kind in ("max", "min"):
             sign = 1 if self.kind == "max" else -1
             extremes = sign * self._largest(sign * rows, segments, count)
             return np.where(sizes == 0, 0, extremes) if self.sorted else extremes
-        totals = np.full((count, rows.shape[1]), self.kind == "prod", rows.dtype)
-        reduce_in_order(np.multiply if self.kind == "prod" else np.add, totals, segments, rows)
+        totals = np.full((count, rows.shape[1]), self._identity, rows.dtype)
+        reduce_in_order(self._combine, totals, segments, rows)
         return totals / np.maximum(sizes, 1).astype(rows.dtype) if self.kind == "mean" else totals
 
     def _largest(self, rows: Array, segments: Ints, count: int) -> Array:
-        """Sorted, NaN is skipped. Unsorted, NaN and numbers replace each other."""
+        """Returns the largest value in each column of each segment.
+
+        With sorted ids, NaN is skipped. With unsorted ids, a NaN replaces the result so far, and
+        the next number replaces the NaN.
+        """
         totals = np.full((count, rows.shape[1]), -np.finfo(rows.dtype).max)
         if not self.sorted and np.isnan(rows).any():
-            turns = np.arange(len(rows))[:, None]
+            row_numbers = np.arange(len(rows))[:, None]
             last_nan = np.full(totals.shape, -1)
-            reduce_in_order(np.maximum, last_nan, segments, np.where(np.isnan(rows), turns, -1))
+            reduce_in_order(
+                np.maximum, last_nan, segments, np.where(np.isnan(rows), row_numbers, -1)
+            )
             totals[last_nan >= 0] = np.nan
-            rows = np.where(turns > last_nan[segments], rows, np.nan)
+            rows = np.where(row_numbers > last_nan[segments], rows, np.nan)
         reduce_in_order(np.fmax, totals, segments, rows)
         return totals
 
     def exact(self, rows: Array, segments: Ints, count: int) -> Array:
-        """Sums and products in float64. An extreme is never rounded, so it has no better form."""
+        """Returns the reference result, with sums and products in float64.
+
+        A maximum or minimum is never rounded, so it is its own reference.
+        """
         if self.kind in ("max", "min"):
             return self(rows, segments, count)
         order = np.argsort(segments, kind="stable")
         present, starts, sizes = np.unique(segments[order], return_index=True, return_counts=True)
-        totals = np.full((count, rows.shape[1]), float(self.kind == "prod"))
-        function = np.multiply if self.kind == "prod" else np.add
-        totals[present] = function.reduceat(rows[order], starts, dtype=np.float64)
+        totals = np.full((count, rows.shape[1]), self._identity, np.float64)
+        totals[present] = self._combine.reduceat(rows[order], starts, dtype=np.float64)
         if self.kind == "mean":
             totals[present] /= sizes[:, None]
         return totals

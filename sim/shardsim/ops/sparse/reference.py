@@ -13,7 +13,7 @@ _CHUNK_VALUES = 2**20
 
 @dataclass(frozen=True)
 class Terms:
-    """output[sample] is the sum of weight * table[row] over that sample's terms."""
+    """The terms of one lookup: output[sample] sums weight * table[row] over that sample's terms."""
 
     output: str
     table: str
@@ -28,21 +28,23 @@ def weighted_sums(
     summands: tuple[Ints, Ints, Array],
     transform: Callable[[Array], Array] | None = None,
 ) -> Iterator[tuple[Ints, Array]]:
-    """The sum for each of the sorted `targets`, a chunk at a time.
+    """Yields the sorted `targets` a chunk at a time, each chunk with its sums.
 
-    `summands` are the target, the row of `matrix` and the weight of each term.
+    `summands` are the target, the row of `matrix` and the weight of each term. Any `transform` is
+    applied to the rows before they are weighted.
     """
     order = np.argsort(summands[0], kind="stable")
     target, row, weight = (column[order] for column in summands)
-    target, width = np.searchsorted(targets, target), matrix.type.columns
+    target_index = np.searchsorted(targets, target)
+    width = matrix.type.columns
     for group in chunks(len(targets), width, _CHUNK_VALUES):
         sums = np.zeros((group.stop - group.start) * width)
-        first, last = np.searchsorted(target, (group.start, group.stop))
+        first, last = np.searchsorted(target_index, (group.start, group.stop))
         for chunk in chunks(last - first, width, _CHUNK_VALUES):
             at = slice(first + chunk.start, first + chunk.stop)
             distinct, which = np.unique(row[at], return_inverse=True)
             rows = matrix.rows(distinct).astype(np.float64)
             products = (transform(rows) if transform else rows)[which] * weight[at, None]
-            cells = (target[at, None] - group.start) * width + np.arange(width)
+            cells = (target_index[at, None] - group.start) * width + np.arange(width)
             sums += np.bincount(cells.ravel(), products.ravel(), len(sums))
         yield targets[group], sums.reshape(-1, width)

@@ -23,7 +23,7 @@ class Scratchpad:
 
     @property
     def transit_rows(self) -> int:
-        """That fit the staging area, and likewise the landing area."""
+        """Returns how many rows fit the staging area. The receiving area holds as many."""
         return self.core.scratchpad_bytes // 8 // self.row_bytes
 
     @property
@@ -31,15 +31,20 @@ class Scratchpad:
         return self.core.scratchpad_bytes // 2
 
     def id_bytes(self, max_ids: int, max_unique_ids: int) -> int:
-        """A partition of entries for each owner, and of unique ids both to send and to serve."""
+        """Returns the bytes that one minibatch's ids take.
+
+        For each core, there is a partition of entries, a list of unique ids to send, and a list of
+        unique ids to serve.
+        """
         return self.cores * (max_ids * ENTRY_BYTES + 2 * max_unique_ids * ID_BYTES)
 
     @property
     def largest_limit(self) -> int:
-        """That fits when used for both ids and unique ids."""
+        """Returns the largest limit that fits if it is set for both ids and unique ids."""
         return self.id_room_bytes // self.id_bytes(1, 1)
 
     def check(self, max_ids: int, max_unique_ids: int, remedy: str) -> None:
+        """Refuses rows or partitions that do not fit. `remedy` starts the fix for partitions."""
         least_bytes = 8 * max(self.row_bytes, self.sum_bytes)
         if self.core.scratchpad_bytes < least_bytes:
             raise CapacityError(
@@ -55,6 +60,6 @@ class Scratchpad:
             )
 
     def passes(self, samples: int, id_bytes: int) -> int:
-        """How many goes it takes to sum all of a core's samples."""
+        """Returns how many passes it takes to sum all of a core's samples."""
         room_bytes = self.core.scratchpad_bytes - id_bytes - 2 * self.transit_rows * self.row_bytes
         return max(ceil_div(samples, room_bytes // self.sum_bytes), 1)

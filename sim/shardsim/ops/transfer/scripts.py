@@ -13,14 +13,17 @@ Pattern = Literal["sequential", "same", "random"]
 
 
 def _corners(value: object) -> object:
+    """Returns two corners for a rectangle or for one core, and no corners for `all`."""
     if str(value).lower() == "all":
         return ()
     if not isinstance(value, list | tuple) or len(value) not in (0, 2):
         raise InputError(f"{value!r} names no cores", "use all, [x, y] or [[x0, y0], [x1, y1]]")
-    return [value, value] if value and not isinstance(value[0], list | tuple) else value
+    is_one_core = bool(value) and not isinstance(value[0], list | tuple)
+    return [value, value] if is_one_core else value
 
 
 def _channel(value: object, info: ValidationInfo) -> object:
+    """Returns a channel's number, `own` or `all`."""
     if (word := str(value).lower()) in ("own", "all"):
         return word
     with suppress(InputError):
@@ -58,10 +61,12 @@ class Access(Settings):
     def _check(self) -> Self:
         if (self.channel is None) == (self.cores is None):
             raise InputError("give one of channel and cores", "add channel: 0, or cores: [1, 1]")
-        dram_keys = ("port", "pattern", "address", "stride", "span")
-        for key in dram_keys if self.channel is None else ("loopback",):
+        if self.channel is None:
+            target, unused_keys = "cores", ["port", "pattern", "address", "stride", "span"]
+        else:
+            target, unused_keys = "a channel", ["loopback"]
+        for key in unused_keys:
             if key in self.model_fields_set:
-                target = "cores" if self.channel is None else "a channel"
                 raise InputError(f"{key} has no effect with {target}", "remove it", key)
         if self.span is not None and self.span < self.bytes:
             raise InputError("a request is larger than this", f"use {self.bytes} or more", "span")
@@ -85,16 +90,16 @@ class Step(Settings):
 
     @property
     def traffic(self) -> Access | Multicast | None:
+        """Returns the step's read, write or multicast, or None for a delay or a barrier."""
         return self.read or self.write or self.multicast
 
     @model_validator(mode="before")
     @classmethod
     def _bare_barrier(cls, data: Any) -> Any:
-        return (
-            {"barrier": True}
-            if str(data).lower() == "barrier" or data == {"barrier": None}
-            else data
-        )
+        """Lets a barrier be written as `barrier` or `barrier:`, with no value."""
+        if str(data).lower() == "barrier" or data == {"barrier": None}:
+            return {"barrier": True}
+        return data
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,1 +1,1 @@
-"""The SimPy models of a chip, and their settings."""
+"""This package holds the models of a chip's hardware, and their settings."""

@@ -1,4 +1,4 @@
-"""The simulated clock: a SimPy environment that counts whole picoseconds."""
+"""Keeps simulated time, in whole picoseconds, for SimPy and the packet loop alike."""
 
 from heapq import heappop, heappush
 from itertools import count
@@ -9,7 +9,7 @@ from simpy.events import NORMAL, EventPriority
 
 
 class Clock(simpy.Environment):
-    """A SimPy environment whose time and event queue are open to the code that drives it.
+    """This SimPy environment opens its time and event queue to the code that drives it.
 
     The packet loop moves `now_ps` forward between SimPy's events, which SimPy's own clock does not
     allow. Events run in SimPy's order: by time, then priority, then when they were scheduled.

@@ -1,4 +1,7 @@
-"""What a dense core's units take to unpack, multiply, transform and pack tiles."""
+"""Counts the cycles that a dense core takes to unpack, multiply, transform and pack tiles.
+
+Results build up in "dest", the destination registers. A subblock is the tiles that fit there.
+"""
 
 from dataclasses import dataclass
 from typing import get_args
@@ -10,7 +13,7 @@ from shardsim.tensors.dtypes import TILE, DTypeName, tile_bytes
 
 @dataclass(frozen=True)
 class Stages:
-    """Cycles of each of a core's three stages for one subblock. They run side by side."""
+    """Holds the cycles of a core's three stages for one subblock. The stages run side by side."""
 
     unpack: float = 0
     math: float = 0
@@ -21,16 +24,17 @@ class Stages:
 
     @property
     def cycles(self) -> float:
+        """Returns the cycles of the slowest stage, which sets the pace."""
         return max(self.unpack, self.math, self.pack)
 
     @property
     def drain_cycles(self) -> float:
-        """What is left to do once the slowest stage has finished, if nothing follows."""
+        """Returns the cycles left once the slowest stage has finished, if nothing follows."""
         return min(max(self.unpack, self.math), self.pack)
 
 
 def passes(hardware: Hardware, fidelity: FidelityName, *dtypes: DTypeName) -> float:
-    """How many times the matrix unit goes over each product."""
+    """Returns how many times the matrix unit goes over each product."""
     if hardware.arithmetic == "tensix":
         return 1 + get_args(FidelityName).index(fidelity)
     return max(hardware.dense_cores.passes.get(dtype, 1) for dtype in dtypes)
@@ -39,7 +43,10 @@ def passes(hardware: Hardware, fidelity: FidelityName, *dtypes: DTypeName) -> fl
 def multiply(
     core: DenseCores, tiles: tuple[int, int, int], lhs: DTypeName, rhs: DTypeName, passes: float
 ) -> Stages:
-    """Adds the product of m x k and k x n tiles into dest. Each input tile is unpacked once."""
+    """Returns the cost of adding the product of m x k and k x n tiles into dest.
+
+    Each input tile is unpacked once.
+    """
     m, k, n = tiles
     macs = m * TILE * round_up(k * TILE, core.array[0]) * round_up(n * TILE, core.array[1])
     math = macs * passes / core.macs_per_cycle + m * k * n * core.product_cycles
@@ -48,17 +55,17 @@ def multiply(
 
 
 def load(core: DenseCores, tiles: int, dtype: DTypeName) -> Stages:
-    """Copies tiles from L1 into dest, which the matrix unit has to sit through."""
+    """Returns the cost of copying tiles from L1 into dest, which also holds the matrix unit."""
     cycles = tiles * tile_bytes(dtype) / core.unpack_bytes_per_cycle
     return Stages(cycles, cycles + core.subblock_cycles)
 
 
 def vector(core: DenseCores, tiles: float, instructions: float) -> Stages:
-    """Runs that many vector instructions on every value of the tiles."""
+    """Returns the cost of running that many vector instructions on every value of the tiles."""
     return Stages(math=tiles * instructions * TILE * TILE / core.vector_lanes)
 
 
 def pack(core: DenseCores, tiles: int, dtype: DTypeName, *, adding: bool = False) -> Stages:
-    """Stores tiles from dest to L1, or adds them to what is there."""
+    """Returns the cost of storing tiles from dest to L1, or of adding them to what is there."""
     rate = core.pack_add_bytes_per_cycle if adding else core.pack_bytes_per_cycle
     return Stages(pack=tiles * tile_bytes(dtype) / rate)

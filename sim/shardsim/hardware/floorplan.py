@@ -1,7 +1,7 @@
-"""Where cores and DRAM ports sit on the NoC, and how a chip's memories are numbered.
+"""Places cores and DRAM ports on the NoC, and numbers a chip's memories.
 
-Memories run: channels, dense cores row by row, sparse cores, then each port of each channel.
-A core goes by the number of its own memory.
+Memories are numbered in this order: channels, dense cores row by row, sparse cores, then each port
+of each channel. A core goes by the number of its own memory.
 """
 
 import math
@@ -24,6 +24,8 @@ MAX_NODES_IN_ALL = 2**17
 
 @dataclass(frozen=True)
 class FloorPlan:
+    """A floor plan says where one chip's cores and channels lie. All chips share it."""
+
     hardware: Hardware
     sites: FloorPlanSpec
     note: str = ""  # why the hardware file's own plan was not used
@@ -39,6 +41,7 @@ class FloorPlan:
 
     @classmethod
     def of(cls, hardware: Hardware) -> Self:
+        """Returns the hardware file's own plan if it fits the chip, or else a derived one."""
         given = hardware.floor_plan
         if given is None:
             return cls(hardware, _derived(hardware))
@@ -51,11 +54,13 @@ class FloorPlan:
 
     @cached_property
     def dense_cores(self) -> range:
+        """Returns the numbers of the dense cores."""
         first = self.hardware.dram.channels
         return range(first, first + self.hardware.dense_cores.count)
 
     @cached_property
     def sparse_cores(self) -> range:
+        """Returns the numbers of the sparse cores."""
         first = self.dense_cores.stop
         return range(first, first + self.hardware.sparse_cores.count)
 
@@ -65,6 +70,7 @@ class FloorPlan:
 
     @cached_property
     def buffers(self) -> dict[Buffer, Holders]:
+        """Returns the memories over which a tensor is spread, for each kind of buffer."""
         dram, grid = self.hardware.dram, self.hardware.dense_cores.grid
         return {
             "dram": Holders(0, (dram.channels, 1), dram.alignment_bytes, "channels"),
@@ -73,41 +79,47 @@ class FloorPlan:
 
     @property
     def hub(self) -> Node:
-        """Where the links to other chips meet the NoC."""
+        """Returns the node at which the links to other chips meet the NoC."""
         columns, rows = self.sites.size
         return columns // 2, rows - 1
 
     def port_memory(self, channel: int, port: int) -> int:
-        """A channel as reached through one particular port."""
+        """Returns the number of the memory that is a channel reached through one given port."""
         return self.sparse_cores.stop + channel * self.hardware.dram.ports + port
 
     def core_at(self, x: int, y: int) -> int:
+        """Returns the number of the dense core at a position in the grid."""
         return self.dense_cores.start + y * self.hardware.dense_cores.grid[0] + x
 
     def position(self, dense_core: int) -> tuple[int, int]:
-        """Its (x, y) in the grid of dense cores."""
+        """Returns a dense core's (x, y) in the grid of dense cores."""
         y, x = divmod(dense_core - self.dense_cores.start, self.hardware.dense_cores.grid[0])
         return x, y
 
     def rectangle(self, cores: list[int] | tuple[int, ...]) -> tuple[int, ...]:
-        """Every dense core in the bounding box of these."""
+        """Returns every dense core in the bounding box of the given ones."""
         xs, ys = zip(*map(self.position, cores), strict=True)
         rows, columns = range(min(ys), max(ys) + 1), range(min(xs), max(xs) + 1)
         return tuple(self.core_at(x, y) for y in rows for x in columns)
 
     def node(self, core: int) -> Node:
+        """Returns a core's (x, y) on the NoC."""
         if core in self.sparse_cores:
             return self.sites.sparse_cores[core - self.sparse_cores.start]
         x, y = self.position(core)
         return self.sites.dense_columns[x], self.sites.dense_rows[y]
 
     def name(self, core: int) -> str:
+        """Returns a core's name in reports, such as `dense[2,3]`."""
         if core in self.sparse_cores:
             return f"sparse[{core - self.sparse_cores.start}]"
         return "dense[{},{}]".format(*self.position(core))
 
     def workers(self, channels: int, per_channel: int) -> list[int]:
-        """Different dense cores beside each of the first channels, channel by channel."""
+        """Returns `per_channel` dense cores near each of the first channels, channel by channel.
+
+        No core serves two channels.
+        """
         columns, rows = self.sites.size
         sites = self.sites.channels[:channels]
         teams = [[self.core_at(*site.worker)] if site.worker else [] for site in sites]
@@ -119,19 +131,22 @@ class FloorPlan:
                 return dx % columns + dy % rows
             return abs(dx) + abs(dy)
 
+        # Channels pick in turns, so that the first does not take all of the nearest cores.
         for size in range(per_channel):
             for site, team in zip(sites, teams, strict=True):
                 if len(team) == size:
                     port = site.ports[site.default_ports[0]]
-                    team.append(min((hops(port, core), core) for core in free)[1])
-                    free.remove(team[-1])
+                    _, nearest = min((hops(port, core), core) for core in free)
+                    team.append(nearest)
+                    free.remove(nearest)
         return [core for team in teams for core in team]
 
 
 def _changed_counts(hardware: Hardware, plan: FloorPlanSpec) -> str:
+    """Returns the keys whose values disagree with a fixed plan, as a phrase for a message."""
+    grid = len(plan.dense_columns), len(plan.dense_rows)
     agrees = {
-        "dense_cores.grid": hardware.dense_cores.grid
-        == (len(plan.dense_columns), len(plan.dense_rows)),
+        "dense_cores.grid": hardware.dense_cores.grid == grid,
         "sparse_cores.count": hardware.sparse_cores.count == len(plan.sparse_cores),
         "dram.channels": hardware.dram.channels == len(plan.channels),
         "dram.ports": all(len(site.ports) == hardware.dram.ports for site in plan.channels),
@@ -140,7 +155,7 @@ def _changed_counts(hardware: Hardware, plan: FloorPlanSpec) -> str:
 
 
 def _derived(hardware: Hardware) -> FloorPlanSpec:
-    """Columns of DRAM ports beside the dense cores, and rows of sparse cores below both.
+    """Returns a plan with columns of DRAM ports beside the dense cores, and sparse cores below.
 
     Half of the DRAM columns are at the left edge. The rest are at the right edge of a mesh, or in
     the middle of a torus, whose edges meet.
@@ -175,10 +190,12 @@ def _derived(hardware: Hardware) -> FloorPlanSpec:
 
 
 def _spread(count: int, places: int) -> list[int]:
+    """Returns `count` evenly spaced positions out of `places`."""
     return [(2 * index + 1) * places // (2 * count) for index in range(count)]
 
 
 def _check(plan: FloorPlanSpec) -> None:
+    """Refuses a fixed plan that is too large, or whose sites overlap or lie off the NoC."""
     columns, rows = plan.size
     if columns * rows > MAX_NODES:
         raise InputError("the NoC is too large", f"use at most {MAX_NODES} nodes", "size")

@@ -16,7 +16,7 @@ HardwareSource = str | os.PathLike[str] | Mapping[str, Any] | Hardware
 def load_hardware(
     source: HardwareSource = "reference", *, overrides: Mapping[str, Any] | None = None
 ) -> Hardware:
-    """A validated chip from a preset's name, a path or a dict.
+    """Returns a validated chip from a preset's name, a path or a dict.
 
     `overrides` sets dotted keys, such as `{"dram.channels": 4}`.
     """
@@ -24,6 +24,7 @@ def load_hardware(
 
 
 def hardware_document(source: HardwareSource, folder: Path | None = None) -> Document:
+    """Returns a chip's keys as they were written, without those of the files that it extends."""
     if isinstance(source, Hardware):
         return Document(source.model_dump(exclude_none=True))
     if isinstance(source, Mapping):
@@ -32,8 +33,9 @@ def hardware_document(source: HardwareSource, folder: Path | None = None) -> Doc
 
 
 def parse_hardware(document: Document, overrides: Mapping[str, Any]) -> Hardware:
+    """Returns the chip that a document describes, once its bases and the overrides are merged."""
     document = with_bases(document, "hw_configs", Hardware.model_fields).overridden(overrides)
     with document.locating():
         hardware = Hardware.parse(document.data)
-        FloorPlan.of(hardware)
+        FloorPlan.of(hardware)  # built only to check it, while errors can still name their line
     return hardware

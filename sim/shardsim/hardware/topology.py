@@ -23,13 +23,13 @@ CHIP_DIRECTIONS = ("x+", "x-", "y+", "y-", "z+", "z-")
 
 @dataclass(frozen=True, slots=True)
 class Wire:
-    """Where one link runs, on any chip.
+    """A wire says where one link runs. Every chip has its own link for each wire.
 
     Its direction is a compass point, `inject`, `eject`, `to_hub`, `from_hub`, a direction to
     another chip, or that direction and `.queue` for the way into that link's queue.
     """
 
-    router: int  # that it leaves; for `inject`, that it enters
+    router: int  # the one that it leaves, or for `inject` the one that it enters
     to_router: int
     direction: str
     wraps: bool = False
@@ -40,6 +40,7 @@ class Wire:
 
     @property
     def heading(self) -> str:
+        """Returns the direction, in which a queue counts as the link that it feeds."""
         return self.direction.removesuffix(".queue")
 
     @property
@@ -48,76 +49,90 @@ class Wire:
 
 
 class Topology:
+    """A topology lists the routers and wires of a chip, and how the chips are joined."""
+
     def __init__(self, floor: FloorPlan) -> None:
         self.floor = floor
         self.noc = floor.hardware.noc
         self.size = floor.sites.size
-        self.hub = self.noc.networks * math.prod(self.size)
+        self.hub = self.noc.networks * math.prod(self.size)  # numbered after all NoC routers
         self.chip_shape = chip_shape(floor.hardware)
         self.wires = self._noc_wires() + self._hub_wires()
         self.link = {(wire.router, wire.direction): n for n, wire in enumerate(self.wires)}
 
     def router(self, network: int, node: Node) -> int:
+        """Returns the number of a network's router at a node."""
         return (network * self.size[1] + node[1]) * self.size[0] + node[0]
 
     def place(self, router: int) -> tuple[int, Node]:
-        """A router's network and node."""
+        """Returns a router's network and node."""
         row, x = divmod(router, self.size[0])
         network, y = divmod(row, self.size[1])
         return network, (x, y)
 
     def place_of(self, wire: Wire) -> tuple[int, Node]:
-        """Where a link of the NoC starts, or ends if it comes from the hub."""
+        """Returns the network and node where a link starts, or ends if it comes from the hub."""
         return self.place(wire.to_router if wire.router == self.hub else wire.router)
 
     def link_name(self, wire: Wire) -> str:
+        """Returns a link's name in reports, such as `noc[0].node[2,3].east`."""
         if not wire.on_noc:
             return f"link.{wire.direction}"
         network, (x, y) = self.place_of(wire)
         return f"noc[{network}].node[{x},{y}].{wire.direction}"
 
     def directions(self, network: int) -> tuple[str, ...]:
+        """Returns the directions in which a network's links run."""
         return tuple(STEPS) if self.noc.topology == "mesh" else _ONE_WAY[network]
 
     def routes(self) -> NDArray[np.int32]:
-        """The next link from each router towards each router of the same chip."""
+        """Returns the next link from each router towards each router of the same chip."""
         nodes = math.prod(self.size)
         routes = np.zeros((self.hub + 1, self.hub + 1), np.int32)
         y, x = np.divmod(np.arange(nodes), self.size[0])
         dx, dy = x - x[:, None], y - y[:, None]
+        ways = (*STEPS, "eject")
+        east, south, west, north, eject = range(len(ways))
         for network in range(self.noc.networks):
             routers = np.arange(network * nodes, (network + 1) * nodes)
-            exits = np.array(
-                [[self.link.get((r, d), 0) for d in (*STEPS, "eject")] for r in routers.tolist()]
-            )
-            backward = (dx < 0, dy < 0) if self.noc.topology == "mesh" else (network, network)
-            along = [(dx != 0, 2 * backward[0]), (dy != 0, 1 + 2 * backward[1])]
-            conditions, choices = zip(*(along[::-1] if network else along), strict=True)
-            direction = np.select(list(conditions), list(choices), default=len(STEPS))
+            exits = np.array([[self.link.get((r, d), 0) for d in ways] for r in routers.tolist()])
+            if self.noc.topology == "mesh":
+                along_x, along_y = np.where(dx < 0, west, east), np.where(dy < 0, north, south)
+            else:
+                along_x, along_y = (np.array(ways.index(way)) for way in _ONE_WAY[network])
+            if network == 0:
+                direction = np.select([dx != 0, dy != 0], [along_x, along_y], default=eject)
+            else:
+                direction = np.select([dy != 0, dx != 0], [along_y, along_x], default=eject)
             routes[np.ix_(routers, routers)] = np.take_along_axis(exits, direction, axis=1)
             gate = self.router(network, self.floor.hub)
             if (gate, "to_hub") in self.link:
                 routes[routers, self.hub] = routes[routers, gate]
                 routes[gate, self.hub] = self.link[gate, "to_hub"]
-                routes[self.hub, routers] = self.link[gate, "to_hub"] + 1
+                routes[self.hub, routers] = self.link[gate, "to_hub"] + 1  # its `from_hub`
         return routes
 
     def chip_routes(self) -> NDArray[np.int32]:
-        """The link out of each chip's hub towards each chip: the short way, x then y then z."""
+        """Returns the link out of each chip's hub towards each chip.
+
+        A route goes the short way round: along x, then y, then z.
+        """
         chips = math.prod(self.chip_shape)
         routes = np.zeros((chips, chips), np.int32)
         coordinates = np.unravel_index(np.arange(chips), self.chip_shape, order="F")
+        # Later passes overwrite earlier ones, so x comes last to take precedence.
         for axis, length in reversed(list(enumerate(self.chip_shape))):
             here = coordinates[axis][:, None]
             ahead = (coordinates[axis] - here) % length
             # Exactly half way round, odd and even chips go opposite ways to share the load.
             backward = (2 * ahead > length) | ((2 * ahead == length) & (here % 2 == 1))
             forward_link = self.link.get((self.hub, f"{CHIP_DIRECTIONS[2 * axis]}.queue"), 0)
-            routes = np.where(ahead > 0, forward_link + backward, routes).astype(np.int32)
+            link = np.where(backward, forward_link + 1, forward_link)
+            routes = np.where(ahead > 0, link, routes).astype(np.int32)
         return routes
 
     def neighbour(self, chip: int, wire: Wire) -> tuple[int, bool]:
-        """The chip at the far end of a link between chips, and whether the link wraps round."""
+        """Returns the chip at the far end of a link between chips, and whether the link wraps."""
         axis, backward = divmod(CHIP_DIRECTIONS.index(wire.heading), 2)
         length, stride = self.chip_shape[axis], math.prod(self.chip_shape[:axis])
         here = chip // stride % length
@@ -153,7 +168,7 @@ class Topology:
 
 
 def chip_shape(hardware: Hardware) -> tuple[int, ...]:
-    """How many chips lie along each axis: as given, or as near a square or cube as can be."""
+    """Returns how many chips lie along each axis: as given, or else nearest a square or cube."""
     if hardware.interconnect.shape:
         return hardware.interconnect.shape
     axes = {"ring": 1, "torus_2d": 2, "torus_3d": 3}[hardware.interconnect.topology]

@@ -19,7 +19,7 @@ _MOST_FLITS = 2**31 - 1  # in a lane, which is then as good as unbounded
 
 
 def wire_up(topology: Topology, ops: int) -> State:
-    """The state of an idle machine. Its pools start empty, and grow when needed."""
+    """Returns the state of an idle machine. Its pools start empty, and grow when needed."""
     hardware = topology.floor.hardware
     channels = hardware.chips * hardware.dram.channels
     lanes, links, ports = _Network(topology).tables()
@@ -29,7 +29,7 @@ def wire_up(topology: Topology, ops: int) -> State:
     slots = int(loop.slot_mask[0]) + 1
     return State(
         loop=loop,
-        events=table(state.Event, 0),
+        events=table(state.WheelEvent, 0),
         slots=table(state.Slot, slots),
         used_slots=table(state.SlotGroup, slots // state.SLOTS_PER_WORD),
         packets=table(state.Packet, 0),
@@ -43,7 +43,7 @@ def wire_up(topology: Topology, ops: int) -> State:
         requests=table(state.Request, 0),
         transfers=table(state.Transfer, 0),
         issuers=table(state.Issuer, 0),
-        channels=table(state.Channel, channels, refresh_ps=first_refresh_ps),
+        channels=table(state.Channel, channels, next_refresh_ps=first_refresh_ps),
         banks=table(state.Bank, channels * hardware.dram.banks),
         dram=dram,
         ops=table(state.OpTraffic, ops),
@@ -66,44 +66,50 @@ class _Network:
         for router, links in inputs.items():
             self.first_input[router] = self.lane_count
             for link in links:
-                self.first_lane[link] = self._take(self._width(self.wires[link]))
-        self.outboxes = self._take(2 * topology.hub) + 2 * np.arange(topology.hub)
-        self.branch_lanes = self._take(len(self.wires)) + np.arange(len(self.wires))
+                self.first_lane[link] = self._take_lanes(self._lanes_of(self.wires[link]))
+        # Each port has two lanes of its own: its outbox, and then its replies.
+        self.outboxes = self._take_lanes(2 * topology.hub) + 2 * np.arange(topology.hub)
+        self.branch_lanes = self._take_lanes(len(self.wires)) + np.arange(len(self.wires))
 
     def tables(self) -> tuple[Any, Any, Any]:
+        """Returns the tables of lanes, links and ports for all chips."""
         chips, routers = self.hardware.chips, self.topology.hub
-        lanes, links = (
-            _repeated(state.Lane, self._lanes(), chips),
-            _repeated(state.Link, self._links(), chips),
-        )
+        lanes = _repeated(state.Lane, self._lanes(), chips)
+        links = _repeated(state.Link, self._links(), chips)
         lanes["chip"] = chip_of_lane = np.repeat(np.arange(chips), self.lane_count)
         for column in ("feeder", "exit"):
             lanes[column] += np.where(lanes[column] == NONE, 0, chip_of_lane * len(self.wires))
         for column in ("first_input", "first_lane", "branch_lane"):
             links[column] += np.repeat(np.arange(chips) * self.lane_count, len(self.wires))
         for link, wire in enumerate(self.wires):
-            for chip in range(0 if wire.on_noc else chips):
+            if wire.on_noc:
+                continue
+            for chip in range(chips):
                 here = chip * len(self.wires) + link
                 neighbour, links["wraps"][here] = self.topology.neighbour(chip, wire)
                 if wire.joins_chips:
                     first_lane = neighbour * self.lane_count + self.first_lane[link]
                     links["first_lane"][here] = first_lane
-                    lanes["feeder"][first_lane : first_lane + self._width(wire)] = here
+                    lanes["feeder"][first_lane : first_lane + self._lanes_of(wire)] = here
         on_chip, router = np.divmod(np.arange(chips * routers), routers)
         outbox = on_chip * self.lane_count + self.outboxes[router]
         ports = table(state.Port, len(router), chip=on_chip, router=router)
         ports.outbox, ports.replies = outbox, outbox + 1
         return lanes.view(np.recarray), links.view(np.recarray), ports
 
-    def _take(self, count: int) -> int:
+    def _take_lanes(self, count: int) -> int:
+        """Sets aside `count` adjacent lanes, and returns the first."""
         self.lane_count += count
         return self.lane_count - count
 
-    def _width(self, wire: Wire) -> int:
-        carries_leavers = self.hardware.chips > 1 and wire.on_noc
-        return 2 * state.LEAVING_CHIP if carries_leavers else state.LEAVING_CHIP
+    def _lanes_of(self, wire: Wire) -> int:
+        """Returns how many lanes a link fills."""
+        # Packets that are leaving the chip have a second set of lanes, from `LEAVING_CHIP` on.
+        lanes_per_set = state.LEAVING_CHIP
+        return 2 * lanes_per_set if self.hardware.chips > 1 and wire.on_noc else lanes_per_set
 
     def _links(self) -> Any:
+        """Returns the table of one chip's links."""
         hardware, noc, wires = self.hardware, self.hardware.noc, self.wires
 
         def joins(wire: Wire) -> int:
@@ -135,6 +141,7 @@ class _Network:
         )
 
     def _lanes(self) -> Any:
+        """Returns the table of one chip's lanes."""
         noc, topology = self.hardware.noc, self.topology
         lanes = table(
             state.Lane,
@@ -143,60 +150,64 @@ class _Network:
             event_kind=state.LANE_READY,
         ).view(np.ndarray)
         feeder, router, bit, ring = (lanes[name] for name in ("feeder", "router", "input", "ring"))
-        wires, widths = self.wires, list(map(self._width, self.wires))
+        wires, lane_counts = self.wires, list(map(self._lanes_of, self.wires))
 
         def spread(values: Iterable[int]) -> Any:
-            """From one for each link to one for each of its lanes."""
-            return np.repeat(list(values), widths)
+            """Repeats each link's value once for each of its lanes."""
+            return np.repeat(list(values), lane_counts)
 
-        offsets = np.concatenate([np.arange(width) for width in widths])
-        own, ejects = (
-            spread(self.first_lane) + offsets,
-            spread(w.direction == "eject" for w in wires),
-        )
+        offsets = np.concatenate([np.arange(count) for count in lane_counts])
+        own = spread(self.first_lane) + offsets
+        ejects = spread(wire.direction == "eject" for wire in wires)
         feeder[own] = spread(range(len(wires)))
         router[own] = spread(min(wire.to_router, topology.hub) for wire in wires)
         bit[own[~ejects]] = (own - spread(self.first_input[w.to_router] for w in wires))[~ejects]
         lanes["event_kind"][own[ejects & (offsets == 0)]] = state.INBOX_READY
         rings = spread(map(_ring, wires))
-        past_dateline = (offsets & state.PAST_DATELINE > 0) & (rings != _NO_RING)
+        past_dateline = ((offsets & state.PAST_DATELINE) != 0) & (rings != _NO_RING)
         ring[own[past_dateline]] = rings[past_dateline]
         chip_link_flits = ceil_div(self.hardware.interconnect.buffer_bytes, noc.flit_bytes)
-        for wire, first, width in zip(wires, self.first_lane.tolist(), widths, strict=True):
+        for wire, first, count in zip(wires, self.first_lane.tolist(), lane_counts, strict=True):
             if not wire.on_noc:
-                lanes["capacity_flits"][first : first + width] = min(chip_link_flits, _MOST_FLITS)
+                lanes["capacity_flits"][first : first + count] = min(chip_link_flits, _MOST_FLITS)
                 if not wire.joins_chips:
-                    lanes["exit"][first : first + width] = topology.link[
-                        wire.to_router, wire.heading
-                    ]
+                    chip_link = topology.link[wire.to_router, wire.heading]
+                    lanes["exit"][first : first + count] = chip_link
         # A port sends one request at a time, and stops taking any once a packet of replies waits.
         injects = [topology.link[index, "inject"] for index in range(topology.hub)]
-        for offset, capacity in enumerate((1, ceil_div(noc.packet_bytes, noc.flit_bytes))):
+        for offset, capacity_flits in enumerate((1, ceil_div(noc.packet_bytes, noc.flit_bytes))):
             own = self.outboxes + offset
-            lanes["exit"][own], router[own], bit[own] = injects, np.arange(topology.hub), offset
-            lanes["capacity_flits"][own] = capacity
+            lanes["exit"][own] = injects
+            router[own] = np.arange(topology.hub)
+            bit[own] = offset
+            lanes["capacity_flits"][own] = capacity_flits
         lanes["exit"][self.branch_lanes] = np.arange(len(self.wires))
         bit[self.branch_lanes] = state.BRANCH_INPUT
         return lanes
 
 
 def _repeated(record: type, rows: Any, times: int) -> Any:
+    """Returns a table that holds that many copies of the rows, one after another."""
     repeated = table(record, times * len(rows)).view(np.ndarray)
     repeated.reshape(times, -1)[:] = rows
     return repeated
 
 
 def _routes(links: NDArray[np.int32]) -> Any:
+    """Returns a matrix of next links as a table, by destination and then by source."""
     return table(state.Route, links.size, link=links.T.ravel())
 
 
 def _ring(wire: Wire) -> int:
+    """Returns the number that all links in one direction share, or `_NO_RING`."""
     return _RING_NAMES.index(wire.heading) if wire.heading in _RING_NAMES else _NO_RING
 
 
 def _memories(topology: Topology) -> Any:
+    """Returns the table of every chip's memories, in the order of the floor plan's numbers."""
     floor, last_network = topology.floor, topology.noc.networks - 1
     sites = floor.sites.channels
+    # Each row is a memory's node on network 0, its node on the other network, and its channel.
     rows = [(*(s.ports[port] for port in s.default_ports), index) for index, s in enumerate(sites)]
     cores = (*floor.dense_cores, *floor.sparse_cores)
     rows += [(floor.node(core), floor.node(core), NONE) for core in cores]
@@ -205,7 +216,7 @@ def _memories(topology: Topology) -> Any:
     chips = np.arange(floor.hardware.chips)[:, None]
     channel = np.array(channels)
     return table(
-        state.Memory,
+        state.MemoryEndpoint,
         len(chips) * len(rows),
         port=(chips * topology.hub + [topology.router(0, n) for n in first_nodes]).ravel(),
         other_port=(
@@ -216,6 +227,7 @@ def _memories(topology: Topology) -> Any:
 
 
 def _settings(topology: Topology) -> Any:
+    """Returns the loop's single row of settings."""
     hardware, noc = topology.floor.hardware, topology.noc
     # More chips crowd more events into a moment, and their links put events further ahead.
     slot_shift = max(7 - (hardware.chips - 1).bit_length(), 2)

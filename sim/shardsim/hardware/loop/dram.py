@@ -1,4 +1,4 @@
-"""A DRAM channel: a bounded queue in front of banks that share one data bus.
+"""Models a DRAM channel as a bounded queue in front of banks that share one data bus.
 
 Addresses run through a row, then across the banks, then to the next row. Rows stay open. The
 controller opens a request's row while earlier data is still on the bus, so an activate is dated
@@ -6,6 +6,7 @@ as early as the request's arrival, its bank and the activate rate allow.
 """
 
 from shardsim.compiling import step
+from shardsim.hardware.loop.primitives import ceil_div
 from shardsim.hardware.loop.state import (
     CHANNEL_FREE,
     NEVER,
@@ -21,6 +22,7 @@ from shardsim.hardware.loop.state import (
 from shardsim.hardware.loop.wheel import schedule, wake_all
 
 MAX_OVERTAKES = 64  # so that a stream of row hits cannot starve an older request
+_MIB_BYTES = 2**20
 
 
 @step
@@ -30,6 +32,7 @@ def is_queue_full(s: State, channel_id: int) -> bool:
 
 @step
 def admit(s: State, packet_id: int, now_ps: int) -> None:
+    """Adds a read or write to the back of its channel's queue."""
     packet, dram = s.packets[packet_id], s.dram[0]
     channel = s.channels[packet.channel]
     packet.ready_ps = now_ps
@@ -57,7 +60,7 @@ def serve(s: State, channel_id: int, now_ps: int) -> None:
     end = packet.address + packet.size_bytes
     while address < end:
         in_row_bytes = min(end - address, dram.row_bytes - address % dram.row_bytes)
-        bursts = -(-in_row_bytes // dram.burst_bytes)
+        bursts = ceil_div(in_row_bytes, dram.burst_bytes)
         _locate(dram, packet, address)
         _move_bursts(s, channel, packet, bursts, now_ps)
         address += bursts * dram.burst_bytes
@@ -83,24 +86,25 @@ def serve(s: State, channel_id: int, now_ps: int) -> None:
 
 @step
 def _locate(dram: DramTiming, packet: Packet, address: int) -> None:
-    page = address // dram.row_bytes
-    packet.bank = packet.channel * dram.banks + page % dram.banks
-    packet.row = page // dram.banks
+    """Sets a packet's bank and row to those that hold an address."""
+    row_in_channel = address // dram.row_bytes
+    packet.bank = packet.channel * dram.banks + row_in_channel % dram.banks
+    packet.row = row_in_channel // dram.banks
 
 
 @step
 def _take_best(s: State, channel: Channel, now_ps: int) -> int:
-    """Unlinks the request that can start first; among equals a row hit, and then the oldest."""
+    """Removes and returns the request that can start first. Ties go to row hits, then to age."""
     dram = s.dram[0]
     best, before_best, best_rank = channel.first, NONE, NEVER
     packet_id, before = channel.first, NONE
+    # A rank is twice the start time, plus 1 for a row miss, so none can beat `2 * now_ps`.
     while packet_id != NONE and channel.overtakes < MAX_OVERTAKES and best_rank > 2 * now_ps:
         packet = s.packets[packet_id]
         bank = s.banks[packet.bank]
         bus_ps = max(now_ps, _bus_ready_ps(dram, channel, packet))
-        rank = 2 * max(bus_ps, _row_ready_ps(dram, channel, bank, packet)) + (
-            bank.row != packet.row
-        )
+        start_ps = max(bus_ps, _row_ready_ps(dram, channel, bank, packet))
+        rank = 2 * start_ps + (0 if bank.row == packet.row else 1)
         if rank < best_rank:
             best, before_best, best_rank = packet_id, before, rank
         packet_id, before = packet.next, packet_id
@@ -117,6 +121,7 @@ def _take_best(s: State, channel: Channel, now_ps: int) -> int:
 
 @step
 def _bus_ready_ps(dram: DramTiming, channel: Channel, packet: Packet) -> int:
+    """Returns when the bus can carry a packet's data, after turning round if it must."""
     if packet.kind == WRITE:
         turns = not channel.writing and channel.bursts > 0
         return channel.free_ps + (dram.read_to_write_ps if turns else 0)
@@ -125,10 +130,11 @@ def _bus_ready_ps(dram: DramTiming, channel: Channel, packet: Packet) -> int:
 
 @step
 def _row_ready_ps(dram: DramTiming, channel: Channel, bank: Bank, packet: Packet) -> int:
+    """Returns when a packet's row can be open, after closing the bank's other row if it must."""
     if bank.row == packet.row:
         return bank.open_ps
     closed_ps = max(packet.ready_ps, bank.close_ps) + (0 if bank.row == NONE else dram.precharge_ps)
-    return max(closed_ps, channel.activate_ps) + dram.activate_ps
+    return max(closed_ps, channel.next_activate_ps) + dram.activate_ps
 
 
 @step
@@ -137,7 +143,7 @@ def _move_bursts(s: State, channel: Channel, packet: Packet, bursts: int, now_ps
     dram, bank = s.dram[0], s.banks[packet.bank]
     idle_ps = max(now_ps, channel.free_ps)
     bus_ps = max(now_ps, _bus_ready_ps(dram, channel, packet))
-    if bus_ps >= channel.refresh_ps:
+    if bus_ps >= channel.next_refresh_ps:
         bus_ps = max(bus_ps, _refresh(s, channel, packet.channel, bus_ps))
     row_ps = _row_ready_ps(dram, channel, bank, packet)
     if bank.row != packet.row:
@@ -145,11 +151,11 @@ def _move_bursts(s: State, channel: Channel, packet: Packet, bursts: int, now_ps
         bank.row = packet.row
         bank.open_ps = row_ps
         bank.close_ps = activated_ps + dram.row_open_ps
-        channel.activate_ps = activated_ps + dram.activate_gap_ps
+        channel.next_activate_ps = activated_ps + dram.activate_gap_ps
         channel.activates += 1
         s.ops[packet.op].activates += 1
     start_ps = max(bus_ps, row_ps)
-    data_ps = -(-bursts * dram.burst_bytes * dram.ps_per_mib >> 20)
+    data_ps = ceil_div(bursts * dram.burst_bytes * dram.ps_per_mib, _MIB_BYTES)
     channel.free_ps = start_ps + data_ps
     channel.writing = packet.kind == WRITE
     recovery_ps = dram.write_recovery_ps if channel.writing else 0
@@ -167,7 +173,7 @@ def _refresh(s: State, channel: Channel, channel_id: int, now_ps: int) -> int:
     dram = s.dram[0]
     due_ps = now_ps - now_ps % dram.refresh_interval_ps
     over_ps = max(due_ps, channel.free_ps) + dram.refresh_ps
-    channel.refresh_ps = due_ps + dram.refresh_interval_ps
+    channel.next_refresh_ps = due_ps + dram.refresh_interval_ps
     for bank_id in range(channel_id * dram.banks, (channel_id + 1) * dram.banks):
         s.banks[bank_id].row = NONE
         s.banks[bank_id].close_ps = over_ps

@@ -34,6 +34,7 @@ from shardsim.hardware.loop.wheel import schedule, wake_all, wake_first
 
 @step
 def new_packet(s: State) -> int:
+    """Takes a packet off the free list, and returns its row."""
     loop = s.loop[0]
     packet_id = loop.free_packet
     loop.free_packet = s.packets[packet_id].next
@@ -43,6 +44,7 @@ def new_packet(s: State) -> int:
 
 @step
 def free_packet(s: State, packet_id: int) -> None:
+    """Puts a packet back on the free list."""
     loop = s.loop[0]
     s.packets[packet_id].next = loop.free_packet
     loop.free_packet = packet_id
@@ -56,12 +58,13 @@ def is_full(lane: Lane) -> bool:
 
 @step
 def enqueue(s: State, lane_id: int, packet_id: int) -> None:
+    """Adds a packet to the back of a lane, whether or not the lane is full."""
     lane, packet = s.lanes[lane_id], s.packets[packet_id]
     packet.next = NONE
     lane.flits += packet.flits
     if lane.first == NONE:
         lane.first = packet_id
-        _line_up(s, lane_id, lane, packet)
+        _route_front(s, lane_id, lane, packet)
     else:
         s.packets[lane.last].next = packet_id
     lane.last = packet_id
@@ -77,7 +80,7 @@ def dequeue(s: State, lane_id: int, now_ps: int, drain_ps: int) -> None:
     lane.first = packet.next
     lane.drained_ps = now_ps + drain_ps
     if lane.first != NONE:
-        _line_up(s, lane_id, lane, s.packets[lane.first])
+        _route_front(s, lane_id, lane, s.packets[lane.first])
     if was_full and not is_full(lane):
         if lane.feeder != NONE:
             _wake_link(s, lane.feeder, now_ps)
@@ -85,14 +88,17 @@ def dequeue(s: State, lane_id: int, now_ps: int, drain_ps: int) -> None:
 
 
 @step
-def _line_up(s: State, lane_id: int, lane: Lane, packet: Packet) -> None:
+def _route_front(s: State, lane_id: int, lane: Lane, packet: Packet) -> None:
     """Routes the packet that has come to a lane's front, and schedules its try to leave."""
     event = schedule(s, max(packet.ready_ps, lane.drained_ps), lane.event_kind, lane_id)
     event.packet = lane.first
     if packet.kind == MULTICAST:
-        event.link, lane.next_link, lane.next_lane = lane.exit, lane.exit, NONE
+        event.link = lane.exit
+        lane.next_link = lane.exit
+        lane.next_lane = NONE
         return
-    loop, lane_offset = s.loop[0], REPLY_LANE * (packet.kind >= DATA)
+    loop = s.loop[0]
+    lane_offset = REPLY_LANE if packet.kind >= DATA else 0
     if packet.to_chip == lane.chip:
         link_id = s.routes[packet.to_router * (loop.hub + 1) + lane.router].link
     elif lane.router == loop.hub:
@@ -103,13 +109,14 @@ def _line_up(s: State, lane_id: int, lane: Lane, packet: Packet) -> None:
     lane.next_link = lane.exit if lane.exit != NONE else link_id + lane.chip * loop.links_per_chip
     event.link = lane.next_link
     link = s.links[lane.next_link]
-    lane_offset += PAST_DATELINE * (link.wraps | (link.ring == lane.ring))
+    if link.wraps | (link.ring == lane.ring):  # `or` would branch, which slows the loop by 5%
+        lane_offset += PAST_DATELINE
     lane.next_lane = link.first_lane + lane_offset
 
 
 @step
 def request_link(s: State, lane_id: int, now_ps: int) -> int:
-    """Returns the link that a lane's first packet needs, if it is idle; otherwise `NONE`."""
+    """Asks for the link that a lane's first packet needs. Returns it if idle, or else `NONE`."""
     lane = s.lanes[lane_id]
     link_id = lane.next_link
     link = s.links[link_id]
@@ -127,7 +134,7 @@ def arbitrate(s: State, link_id: int, now_ps: int) -> None:
     link.awake = 0
     candidates = link.waiting
     while candidates:
-        in_turn = candidates >> link.turn << link.turn
+        in_turn = (candidates >> link.turn) << link.turn  # without the inputs before `turn`
         bit = lowest_bit(in_turn if in_turn else candidates)
         lane_id = link.branch_lane if bit == BRANCH_INPUT else link.first_input + bit
         if _has_room_ahead(s, s.lanes[lane_id]):
@@ -141,6 +148,7 @@ def arbitrate(s: State, link_id: int, now_ps: int) -> None:
 
 @step
 def _wake_link(s: State, link_id: int, now_ps: int) -> None:
+    """Schedules a link's next arbitration, if a packet waits for it and none is scheduled."""
     link = s.links[link_id]
     if link.waiting and not link.awake:
         link.awake = 1
@@ -149,6 +157,7 @@ def _wake_link(s: State, link_id: int, now_ps: int) -> None:
 
 @step
 def _has_room_ahead(s: State, lane: Lane) -> bool:
+    """Returns whether every lane that a lane's first packet goes to next has room."""
     if lane.next_lane != NONE:
         return not is_full(s.lanes[lane.next_lane])
     branch = s.branches[s.packets[lane.first].branch]
@@ -160,6 +169,7 @@ def _has_room_ahead(s: State, lane: Lane) -> bool:
 
 @step
 def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
+    """Moves a lane's first packet over a link, into the next lane or to its port."""
     link, lane = s.links[link_id], s.lanes[lane_id]
     packet_id, next_lane = lane.first, lane.next_lane
     packet = s.packets[packet_id]
@@ -174,7 +184,8 @@ def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
         if link.claims == 0:
             link.tree = NONE
             wake_all(s, link, now_ps)
-    if link.joins == ROUTER_TO_PORT and packet.kind >= MULTICAST:  # a port never refuses these
+    if link.joins == ROUTER_TO_PORT and packet.kind >= MULTICAST:
+        # A port never refuses a multicast or an answer, so these skip its inbox.
         schedule(s, packet.ready_ps + packet.stream_ps, PACKET_DONE, packet_id)
     elif packet.kind == MULTICAST:
         _fork(s, link_id, packet_id)
@@ -184,11 +195,12 @@ def _cross(s: State, link_id: int, lane_id: int, now_ps: int) -> None:
 
 @step
 def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
+    """Books a link for a packet, counts the traffic, and returns how long the link is busy."""
     loop = s.loop[0]
     busy_ps = packet.link_ps
     if link.joins == CHIPS:
         wire_bytes = packet.payload_bytes + loop.chip_link_header_bytes
-        busy_ps = (wire_bytes * loop.chip_link_ps_per_mib >> 20) + 1
+        busy_ps = ((wire_bytes * loop.chip_link_ps_per_mib) >> 20) + 1  # 2**20 bytes to a MiB
         s.ops[packet.op].chip_link_bytes += packet.payload_bytes
     else:
         s.ops[packet.op].noc_flit_hops += packet.flits
@@ -198,7 +210,7 @@ def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
     link.payload_bytes += packet.payload_bytes
     link.packets += 1
     link.users |= packet.op_bit
-    link.acks += packet.kind == ACK
+    link.acks += 1 if packet.kind == ACK else 0
     return busy_ps
 
 

@@ -1,4 +1,4 @@
-"""The two ends of a transfer: issuing its packets, and answering them.
+"""Handles the two ends of a transfer: issuing its packets, and answering them.
 
 A read is a header alone, answered with data. A write or multicast carries data, and each receiver
 answers with its own acknowledgement. A transfer is finished when every answer is back.
@@ -7,6 +7,7 @@ answers with its own acknowledgement. A transfer is finished when every answer i
 from shardsim.compiling import step
 from shardsim.hardware.loop import dram
 from shardsim.hardware.loop.noc import dequeue, enqueue, free_packet, is_full, new_packet
+from shardsim.hardware.loop.primitives import ceil_div
 from shardsim.hardware.loop.state import (
     ACK,
     DATA,
@@ -47,7 +48,7 @@ def issue(s: State, issuer_id: int, now_ps: int) -> None:
         park(s, s.lanes[outbox_id], ISSUER_READY, issuer_id)
         return
     if transfer.kind == MULTICAST and s.lanes[outbox_id].drained_ps > now_ps:
-        # It is issued only once the packet before has left the port.
+        # A multicast is issued only once the packet before has left the port.
         schedule(s, s.lanes[outbox_id].drained_ps, ISSUER_READY, issuer_id)
         wake_first(s, s.lanes[outbox_id], now_ps)  # another issuer may use the room meanwhile
         return
@@ -66,7 +67,7 @@ def issue(s: State, issuer_id: int, now_ps: int) -> None:
     s.ops[transfer.op].noc_bytes += packet.size_bytes
     enqueue(s, outbox_id, packet_id)
 
-    if transfer.unissued == 0:
+    if transfer.unissued_packets == 0:
         _signal(s, transfer_id, ISSUED, transfer.port)
         issuer.first = transfer.next
     if issuer.first != NONE:
@@ -78,7 +79,7 @@ def accept(s: State, inbox_id: int, now_ps: int) -> None:
     """Hands the read or write at the front of a port's inbox to its memory, if that has room."""
     packet_id = s.lanes[inbox_id].first
     packet = s.packets[packet_id]
-    port = s.ports[packet.destination]
+    port = s.ports[packet.to_port]
     if is_full(s.lanes[port.replies]):
         park(s, s.lanes[port.replies], INBOX_READY, inbox_id)
     elif packet.channel == NONE:
@@ -95,50 +96,50 @@ def accept(s: State, inbox_id: int, now_ps: int) -> None:
 
 @step
 def complete(s: State, packet_id: int, now_ps: int) -> None:
-    """A request has been carried out and turns into its answer, or an answer is back."""
+    """Turns a request that has been carried out into its answer, or retires an answer."""
     packet, loop = s.packets[packet_id], s.loop[0]
     transfer_id = packet.transfer
     transfer = s.transfers[transfer_id]
     loop.received_bytes += packet.payload_bytes
-    if packet.kind >= DATA:
+    if packet.kind >= DATA:  # an answer
         free_packet(s, packet_id)
         issuer = s.issuers[transfer.issuer]
         issuer.in_flight -= 1
         if issuer.parked != NONE:  # it starts on its next request only now that there is room
             wake_first(s, issuer, now_ps + s.transfers[issuer.first].gap_ps)
-        transfer.unanswered -= 1
-        if transfer.unanswered == 0:
+        transfer.answers_due -= 1
+        if transfer.answers_due == 0:
             _signal(s, transfer_id, FINISHED, transfer.port)
             transfer.next = loop.free_transfer
             loop.free_transfer = transfer_id
             loop.spare_transfers += 1
         return
 
-    here = packet.destination
+    port_id = packet.to_port
     if packet.kind == MULTICAST:
-        here = s.branches[packet.branch].port
+        port_id = s.branches[packet.branch].port
         if packet.ends_transfer and s.branches[packet.branch].listens:
-            _signal(s, transfer_id, LANDED, here)
+            _signal(s, transfer_id, LANDED, port_id)
     else:
-        transfer.unlanded -= 1
-        if transfer.unlanded == 0:
-            _signal(s, transfer_id, LANDED, here)
+        transfer.unlanded_packets -= 1
+        if transfer.unlanded_packets == 0:
+            _signal(s, transfer_id, LANDED, port_id)
     if packet.kind == READ:
-        _load(s, packet, DATA, packet.size_bytes)
+        _set_payload(s, packet, DATA, packet.size_bytes)
         if packet.channel == NONE:
             packet.stream_ps = max(
-                packet.link_ps, _whole_cycles(s, packet.flits * loop.read_flit_ps)
+                packet.link_ps, _round_to_cycle_ps(s, packet.flits * loop.read_flit_ps)
             )
     else:
-        _load(s, packet, ACK, 0)
-    _address(s, packet, transfer.port)
+        _set_payload(s, packet, ACK, 0)
+    _set_destination(s, packet, transfer.port)
     packet.ready_ps = now_ps
-    enqueue(s, s.ports[here].replies, packet_id)
+    enqueue(s, s.ports[port_id].replies, packet_id)
 
 
 @step
 def _cut_packet(s: State, transfer_id: int) -> int:
-    """A new packet for as much of the transfer's next request as one can hold."""
+    """Returns a new packet for as much of the transfer's next request as one can hold."""
     transfer, loop = s.transfers[transfer_id], s.loop[0]
     request_id = transfer.request
     request = s.requests[request_id]
@@ -147,16 +148,16 @@ def _cut_packet(s: State, transfer_id: int) -> int:
     packet = s.packets[packet_id]
     packet.transfer = transfer_id
     packet.op = transfer.op
-    packet.op_bit = 1 << transfer.op % OP_BITS
-    _address(s, packet, memory.other_port if transfer.network else memory.port)
+    packet.op_bit = 1 << (transfer.op % OP_BITS)
+    _set_destination(s, packet, memory.other_port if transfer.network else memory.port)
     packet.channel = memory.channel
     packet.branch = transfer.tree
     packet.address = request.address
     packet.size_bytes = min(request.size_bytes, loop.packet_bytes)
     payload_bytes = 0 if transfer.kind == READ else packet.size_bytes
-    _load(s, packet, transfer.kind, payload_bytes)
-    transfer.unissued -= 1
-    packet.ends_transfer = transfer.unissued == 0
+    _set_payload(s, packet, transfer.kind, payload_bytes)
+    transfer.unissued_packets -= 1
+    packet.ends_transfer = transfer.unissued_packets == 0
     request.address += packet.size_bytes
     request.size_bytes -= packet.size_bytes
     if request.size_bytes == 0:
@@ -168,30 +169,33 @@ def _cut_packet(s: State, transfer_id: int) -> int:
 
 
 @step
-def _address(s: State, packet: Packet, port: int) -> None:
-    packet.destination = port
+def _set_destination(s: State, packet: Packet, port: int) -> None:
+    packet.to_port = port
     packet.to_chip = s.ports[port].chip
     packet.to_router = s.ports[port].router
 
 
 @step
-def _load(s: State, packet: Packet, kind: int, payload_bytes: int) -> None:
+def _set_payload(s: State, packet: Packet, kind: int, payload_bytes: int) -> None:
+    """Sets a packet's kind and payload, and the flits and times that follow from them."""
     loop = s.loop[0]
     packet.kind = kind
     packet.payload_bytes = payload_bytes
-    packet.flits = max(1, loop.header_flits - (-payload_bytes // loop.flit_bytes))
-    packet.link_ps = _whole_cycles(s, packet.flits * loop.link_flit_ps)
+    packet.flits = max(1, loop.header_flits + ceil_div(payload_bytes, loop.flit_bytes))
+    packet.link_ps = _round_to_cycle_ps(s, packet.flits * loop.link_flit_ps)
     packet.stream_ps = packet.link_ps
 
 
 @step
-def _whole_cycles(s: State, time_ps: int) -> int:
+def _round_to_cycle_ps(s: State, time_ps: int) -> int:
+    """Rounds a time to the nearest whole cycle."""
     cycle_ps = s.loop[0].cycle_ps
     return (time_ps + cycle_ps // 2) // cycle_ps * cycle_ps
 
 
 @step
 def _first_taken_link(s: State, tree: int) -> int:
+    """Returns a link that keeps a multicast tree from being reserved, or `NONE`."""
     for branch in range(tree, tree + s.branches[tree].tree_size):
         link_id = s.branches[branch].link
         link = s.links[link_id]
@@ -203,9 +207,9 @@ def _first_taken_link(s: State, tree: int) -> int:
 
 @step
 def _reserve(s: State, transfer: Transfer) -> None:
-    """Takes every link of a multicast's tree at once: for all its packets if they are linked."""
+    """Reserves every link of a multicast's tree: for all its packets if linked, or for one."""
     root = s.branches[transfer.tree]
-    transfer.claims = transfer.unissued if transfer.linked else 1
+    transfer.claims = transfer.unissued_packets if transfer.linked else 1
     transfer.reserve_ps = root.reserve_ps
     for branch in range(transfer.tree, transfer.tree + root.tree_size):
         link = s.links[s.branches[branch].link]
@@ -215,6 +219,7 @@ def _reserve(s: State, transfer: Transfer) -> None:
 
 @step
 def _signal(s: State, transfer_id: int, signal: int, port: int) -> None:
+    """Makes the loop stop and return a signal, if the transfer subscribes to it."""
     if s.transfers[transfer_id].signals & signal:
         loop = s.loop[0]
         loop.signal = signal

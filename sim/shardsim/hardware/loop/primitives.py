@@ -21,7 +21,7 @@ from numba.extending import (
     type_callable,
 )
 
-from shardsim.compiling import OPTIONS
+from shardsim.compiling import OPTIONS, step
 from shardsim.hardware.loop.state import CACHE_LINE_BYTES, State, record_dtype
 
 _BYTE_POINTER = ir.IntType(8).as_pointer()
@@ -39,7 +39,7 @@ class Handle:
         self.value: Any = state if numba.config.DISABLE_JIT else self._addresses.ctypes.data
 
 
-def opened(handle: Any) -> State:
+def state_of(handle: Any) -> State:
     """Returns the state that a `Handle`'s value stands for."""
     state: State = handle
     return state
@@ -57,6 +57,12 @@ def prefetch(row: object) -> None:
 def lowest_bit(bits: int) -> int:
     """Returns the position of the lowest set bit."""
     return int(bits & -bits).bit_length() - 1
+
+
+@step
+def ceil_div(amount: int, unit: int) -> int:
+    """Divides and rounds up. Compiled code cannot call the one in `config.integers`."""
+    return (amount + unit - 1) // unit
 
 
 class _TableType(types.Type):  # type: ignore[misc]
@@ -137,7 +143,7 @@ def _row_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 # Each outer lambda takes the arguments' types. Numba compiles the inner one in place of the plain
 # Python function.
-overload(opened, inline="always")(lambda handle: lambda handle: _tables_at(handle))
+overload(state_of, inline="always")(lambda handle: lambda handle: _tables_at(handle))
 overload(copy_row, inline="always")(
     lambda table, to, row: lambda table, to, row: _copy(table[to], table[row])
 )

@@ -1,4 +1,4 @@
-"""The loop's two entry points: submit a transfer, and advance time."""
+"""Python calls the loop through two entry points: to submit a transfer, and to advance time."""
 
 import numpy as np
 from numba import int64
@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from shardsim.compiling import entry_point, step
 from shardsim.hardware.loop import dram, noc, ports, wheel
-from shardsim.hardware.loop.primitives import opened, prefetch
+from shardsim.hardware.loop.primitives import ceil_div, prefetch, state_of
 from shardsim.hardware.loop.state import (
     CHANNEL_FREE,
     INBOX_READY,
@@ -45,7 +45,7 @@ def submit(
     Returns its row, its number of packets, and whether the first is for DRAM. The row is `NONE`
     if the tables must grow first.
     """
-    s = opened(handle)
+    s = state_of(handle)
     loop = s.loop[0]
     if loop.spare_transfers == 0 or loop.spare_requests < len(requests):
         return NONE, 0, False
@@ -65,7 +65,7 @@ def submit(
         request.memory = (first_memory + requests[row, 0]) % (loop.chips * loop.memories_per_chip)
         request.address = requests[row, 1]
         request.size_bytes = requests[row, 2]
-        packets -= -request.size_bytes // loop.packet_bytes
+        packets += ceil_div(request.size_bytes, loop.packet_bytes)
 
     transfer.next = NONE
     transfer.kind = kind
@@ -78,9 +78,10 @@ def submit(
     transfer.tree = tree
     transfer.linked = linked
     transfer.signals = signals
-    transfer.unissued = packets
-    transfer.unlanded = packets
-    transfer.unanswered = packets * (s.branches[tree].receivers if kind == MULTICAST else 1)
+    transfer.unissued_packets = packets
+    transfer.unlanded_packets = packets
+    answers_per_packet = s.branches[tree].receivers if kind == MULTICAST else 1
+    transfer.answers_due = packets * answers_per_packet
 
     issuer = s.issuers[issuer_id]
     if issuer.first == NONE:
@@ -95,7 +96,7 @@ def submit(
 
 @step
 def _fetch_ahead(s: State) -> None:
-    """Most of the loop's time would otherwise go to waiting for memory."""
+    """Prefetches the next event's rows, or most of the loop's time would go to cache misses."""
     event = s.events[max(wheel.likely_next(s), 0)]
     prefetch(s.events[event.next])
     prefetch(s.lanes[event.subject])
@@ -105,12 +106,12 @@ def _fetch_ahead(s: State) -> None:
 
 @entry_point("the packet loop", int64, int64)
 def advance(handle: int, until_ps: int) -> tuple[int, int, int, int, int]:
-    """Handles events up to and including `until_ps`, or until one has something to tell.
+    """Handles events up to and including `until_ps`, or until one raises a signal.
 
     Returns the time reached, when the next event is due, and the signal (or 0) with its transfer
     and port.
     """
-    s = opened(handle)
+    s = state_of(handle)
     loop = s.loop[0]
     loop.signal = 0
     now_ps = 0
@@ -125,7 +126,7 @@ def advance(handle: int, until_ps: int) -> tuple[int, int, int, int, int]:
         handled += 1
         kind, subject = wheel.pop(s)
         _fetch_ahead(s)
-        if kind <= LINK_FREE:
+        if kind <= LINK_FREE:  # or `LANE_READY`; they share a branch so `arbitrate` is inlined once
             link_id = noc.request_link(s, subject, now_ps) if kind == LANE_READY else subject
             if link_id != NONE:
                 noc.arbitrate(s, link_id, now_ps)

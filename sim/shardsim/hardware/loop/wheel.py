@@ -1,4 +1,4 @@
-"""The event queue: a timing wheel, in order of time and then of submission.
+"""Queues the loop's events on a timing wheel, in order of time and then of submission.
 
 Each slot is a sorted list. An event more than one turn ahead shares a slot with nearer ones and
 sorts behind them, so there is no overflow list.
@@ -11,16 +11,17 @@ from shardsim.hardware.loop.state import (
     NONE,
     SLOTS_PER_WORD,
     Channel,
-    Event,
     Issuer,
     Lane,
     Link,
     State,
+    WheelEvent,
 )
 
 
 @step
-def schedule(s: State, time_ps: int, kind: int, subject: int) -> Event:
+def schedule(s: State, time_ps: int, kind: int, subject: int) -> WheelEvent:
+    """Queues a new event behind all others that are due by then, and returns it."""
     event_id = _new_event(s, kind, subject)
     _insert(s, event_id, time_ps)
     return s.events[event_id]
@@ -28,9 +29,9 @@ def schedule(s: State, time_ps: int, kind: int, subject: int) -> Event:
 
 @step
 def next_time_ps(s: State) -> int:
-    """When the first event is due, or `NEVER`. Leaves the cursor on that event's slot."""
+    """Returns when the first event is due, or `NEVER`, and moves the cursor to its slot."""
     loop = s.loop[0]
-    if loop.scheduled == 0:
+    if loop.scheduled_events == 0:
         return NEVER
     turn_end = loop.cursor + loop.slot_mask
     while True:
@@ -53,13 +54,14 @@ def next_time_ps(s: State) -> int:
 
 @step
 def _earliest_ps(s: State) -> int:
+    """Returns when the first event is due, by looking at every slot in use."""
     earliest_ps = NEVER
     for word in range((s.loop[0].slot_mask + 1) // SLOTS_PER_WORD):
         bits = s.used_slots[word].bits
         while bits:
             slot = s.slots[word * SLOTS_PER_WORD + lowest_bit(bits)]
             earliest_ps = min(earliest_ps, s.events[slot.first].time_ps)
-            bits &= bits - 1
+            bits &= bits - 1  # clears the lowest set bit
     return earliest_ps
 
 
@@ -79,22 +81,27 @@ def pop(s: State) -> tuple[int, int]:
         s.events[slot.first].previous = NONE
     event.next = loop.free_event
     loop.free_event = event_id
-    loop.scheduled -= 1
+    loop.scheduled_events -= 1
     return event.kind, event.subject
 
 
 @step
 def likely_next(s: State) -> int:
-    """An event that is probably the next to be due, or `NONE`."""
+    """Returns an event that is probably the next to be due, or `NONE`."""
     loop = s.loop[0]
     position = loop.cursor & loop.slot_mask
     ahead = s.used_slots[position // SLOTS_PER_WORD].bits >> (position & (SLOTS_PER_WORD - 1))
-    return s.slots[(position + lowest_bit(ahead | 1 << SLOTS_PER_WORD)) & loop.slot_mask].first
+    # The extra bit gives some slot to guess at if the rest of this word is empty.
+    skipped = lowest_bit(ahead | (1 << SLOTS_PER_WORD))
+    return s.slots[(position + skipped) & loop.slot_mask].first
 
 
 @step
 def park(s: State, holder: Lane | Link | Channel | Issuer, kind: int, subject: int) -> None:
-    """Sets an event aside until `holder` is woken. `holder.parked` is the last of a circle."""
+    """Sets an event aside until `holder` is woken.
+
+    Parked events form a circular list, and `holder.parked` is the newest of them.
+    """
     event_id = _new_event(s, kind, subject)
     if holder.parked == NONE:
         s.events[event_id].next = event_id
@@ -106,6 +113,7 @@ def park(s: State, holder: Lane | Link | Channel | Issuer, kind: int, subject: i
 
 @step
 def wake_first(s: State, holder: Lane | Link | Channel | Issuer, now_ps: int) -> None:
+    """Schedules the event that has been parked on `holder` for longest, if there is one."""
     if holder.parked != NONE:
         first = s.events[holder.parked].next
         if first == holder.parked:
@@ -117,6 +125,7 @@ def wake_first(s: State, holder: Lane | Link | Channel | Issuer, now_ps: int) ->
 
 @step
 def wake_all(s: State, holder: Lane | Link | Channel | Issuer, now_ps: int) -> None:
+    """Schedules every event that is parked on `holder`, oldest first."""
     while holder.parked != NONE:
         wake_first(s, holder, now_ps)
 
@@ -134,8 +143,9 @@ def _new_event(s: State, kind: int, subject: int) -> int:
 
 @step
 def _insert(s: State, event_id: int, time_ps: int) -> None:
+    """Links an event into its slot, behind all events that are due no later."""
     loop = s.loop[0]
-    loop.scheduled += 1
+    loop.scheduled_events += 1
     loop.cursor = min(loop.cursor, time_ps >> loop.slot_shift)
     position = (time_ps >> loop.slot_shift) & loop.slot_mask
     s.used_slots[position // SLOTS_PER_WORD].bits |= 1 << (position & (SLOTS_PER_WORD - 1))

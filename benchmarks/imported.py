@@ -8,7 +8,7 @@ import scoring
 import shardsim
 from shardsim.importers.draft import Selection
 from shardsim.importers.run import import_file
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 from silicon import DEFAULT_FOLDER
 
 

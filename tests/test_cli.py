@@ -6,7 +6,7 @@ import pytest
 import shardsim
 from shardsim.cli import progress
 from shardsim.config.shipped import shipped
-from shardsim.results.result import Result
+from shardsim.results import run
 
 DATA_FILES = ["channels.csv", "cores.csv", "links.csv", "ops.csv", "report.json"]
 
@@ -42,10 +42,10 @@ def test_a_failed_run_leaves_earlier_results_whole(cli, tmp_path, monkeypatch):
     before = files(tmp_path / "out")
     assert cli("run", "csr_lookup", "--out", "out", "--set", "ops.lookup.input_size=3")[0] == 2
 
-    def full_disk(self, file):
+    def full_disk(report, file):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Result, "_write_report", full_disk)
+    monkeypatch.setattr(run, "_write_report", full_disk)
     status, _, err = cli("run", "csr_lookup", "--out", "out", "--set", "seed=1")
     assert (status, "No space left" in err) == (1, True)
     assert files(tmp_path / "out") == before

@@ -12,7 +12,7 @@ import shardsim
 from shardsim.cli import main
 from shardsim.config.model import Settings
 from shardsim.explore.sweeps import study  # noqa: F401 (it imports every class of settings)
-from shardsim.results.records import Record
+from shardsim.results.fields import Fields
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,7 +54,7 @@ def quoted_words(*pages):
 
 
 def test_every_report_field_is_defined():
-    assert fields_of(Record) <= quoted_words(ROOT / "docs/reports.md")
+    assert fields_of(Fields) <= quoted_words(ROOT / "docs/reports.md")
 
 
 def test_every_yaml_key_and_public_name_is_documented():

@@ -8,6 +8,7 @@ from shardsim.tensors.dtypes import convert, tile_bytes
 from shardsim.tensors.fills import Fill, Generated
 from shardsim.tensors.layout import Holders, lay_out
 from shardsim.tensors.memory import Memory
+from shardsim.tensors.placement import Placement
 from shardsim.tensors.tensor import Tensor, joined, requests
 from shardsim.tensors.values import Patched, TensorType, Zeros
 from support import refusal
@@ -99,7 +100,8 @@ def test_a_patch_of_a_patch_keeps_both():
 
 def placed(shape, dtype="bf16", **memory):
     type = TensorType(shape, dtype)
-    return Tensor("t", type, lay_out(type, Memory.parse(memory), BUFFERS))
+    on_one_chip = Placement.over_all_chips((1,), None)
+    return Tensor(type, on_one_chip, lay_out(type, Memory.parse(memory), BUFFERS), "t", 0)
 
 
 def test_interleaved_pages_go_round_the_channels():

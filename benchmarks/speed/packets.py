@@ -8,8 +8,8 @@ import numpy as np
 import baseline
 import shardsim
 from shardsim.hardware.floorplan import FloorPlan
-from shardsim.hardware.launch import Launch
-from shardsim.hardware.machine import Machine
+from shardsim.runtime.launch import Launch
+from shardsim.runtime.machine import Machine
 from shardsim.tensors.tensor import Requests, requests
 from speed.measuring import Figure, cpu_s
 

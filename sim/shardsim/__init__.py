@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any
 from shardsim.config.errors import CapacityError, InputError, ShardsimError, SimulationError
 
 if TYPE_CHECKING:
+    from shardsim.api import simulate
     from shardsim.explore.sweeps.run import sweep
     from shardsim.explore.tuning.run import tune
     from shardsim.hardware.loading import load_hardware
     from shardsim.hardware.spec import Hardware
-    from shardsim.results.result import Result, load_result
-    from shardsim.results.sweep import SweepResult
-    from shardsim.results.tuning import TuneResult
-    from shardsim.simulation.run import simulate
-    from shardsim.simulation.workload import Workload, load_workload
+    from shardsim.report.result import Result, SweepResult, TuneResult, load_result
+    from shardsim.workload.loading import Workload, load_workload
 
 __all__ = [
     "CapacityError",
@@ -40,14 +38,14 @@ __all__ = [
 # Imported on first use, so that `shardsim --help` is quick.
 _HOMES = {
     "Hardware": "hardware.spec",
-    "Result": "results.result",
-    "SweepResult": "results.sweep",
-    "TuneResult": "results.tuning",
-    "Workload": "simulation.workload",
+    "Result": "report.result",
+    "SweepResult": "report.result",
+    "TuneResult": "report.result",
+    "Workload": "workload.loading",
     "load_hardware": "hardware.loading",
-    "load_result": "results.result",
-    "load_workload": "simulation.workload",
-    "simulate": "simulation.run",
+    "load_result": "report.result",
+    "load_workload": "workload.loading",
+    "simulate": "api",
     "sweep": "explore.sweeps.run",
     "tune": "explore.tuning.run",
 }

@@ -10,19 +10,21 @@ from pydantic_core.core_schema import ModelSchema
 
 from shardsim.explore.sweeps.study import SweepKeys
 from shardsim.hardware.spec import Hardware
-from shardsim.ops.registry import OPS
-from shardsim.simulation.workload import WorkloadKeys
+from shardsim.ops.registry import OPS, REPEAT
 from shardsim.tensors.spec import TensorSpec
+from shardsim.workload.loading import WorkloadKeys
+from shardsim.workload.repeat_keys import Repeat
 
 Schema = dict[str, Any]
 
 _FILES = {"workload": WorkloadKeys, "hardware": Hardware, "sweep": SweepKeys}
+_KINDS: dict[str, type] = {**OPS, REPEAT: Repeat}
 _BASE = {"type": "string", "description": "A file or a shipped name to start from"}
 
 
 def json_schema(kind: str | None) -> Schema:
-    """Of one kind of file, or of any."""
-    models: list[Any] = [*_FILES.values(), TensorSpec, *dict.fromkeys(OPS.values())]
+    """Returns the schema of one kind of file, or of any."""
+    models: list[Any] = [*_FILES.values(), TensorSpec, *dict.fromkeys(_KINDS.values())]
     _, whole = models_json_schema([(m, "validation") for m in models], schema_generator=_Generator)
     definitions = whole["$defs"]
     workload, hardware, sweep = (definitions[m.__name__]["properties"] for m in _FILES.values())
@@ -30,8 +32,9 @@ def json_schema(kind: str | None) -> Schema:
     workload["hardware"] = sweep["hardware"] = {"anyOf": [{"type": "string"}, _ref(Hardware)]}
     sweep["workload"] = {"anyOf": [{"type": "string"}, _ref(WorkloadKeys)]}
     workload["params"]["additionalProperties"] = {"type": ["number", "string"]}
-    workload["tensors"]["additionalProperties"] = {"anyOf": [_ref(TensorSpec), {"type": "null"}]}
-    workload["ops"]["additionalProperties"] = _any_op()
+    for block in workload, definitions[Repeat.__name__]["properties"]:
+        block["tensors"]["additionalProperties"] = {"anyOf": [_ref(TensorSpec), {"type": "null"}]}
+        block["ops"]["additionalProperties"] = _any_op()
     definitions["Step"] = {"anyOf": [definitions["Step"], {"const": "barrier"}]}
     for name, model in _FILES.items():
         definitions[model.__name__] |= {"title": name, "patternProperties": {"^x-": {}}}
@@ -45,9 +48,9 @@ def json_schema(kind: str | None) -> Schema:
 def _any_op() -> Schema:
     kinds = [
         {"if": {"properties": {"op": {"const": name}}, "required": ["op"]}, "then": _ref(model)}
-        for name, model in OPS.items()
+        for name, model in _KINDS.items()
     ]
-    names = {"anyOf": [{"enum": list(OPS)}, {"type": "string", "pattern": "[A-Z.-]"}]}
+    names = {"anyOf": [{"enum": list(_KINDS)}, {"type": "string", "pattern": "[A-Z.-]"}]}
     return {"type": "object", "properties": {"op": names}, "allOf": kinds}
 
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import shardsim
-from shardsim.explore.tuning.bounds import least_time_ns
-from shardsim.explore.tuning.candidates import matmul_candidates
-from shardsim.simulation.run import execute, prepare
+from shardsim.explore.tuning.bounds import Bounds
+from shardsim.explore.variants import overrides_of
+from shardsim.planning.passes import prepare
+from shardsim.simulation.run import execute
 from support import refusal
 
 
@@ -24,13 +25,14 @@ def matmul(m, k, n, **keys):
 )
 def test_tuning_finds_what_exhaustive_search_finds(shape, prunes):
     workload, times = matmul(*shape, fidelity="hifi4"), []
-    agenda = prepare(workload)
-    every = matmul_candidates(agenda.tasks[0].plan, agenda.workload, any_fidelity=False)
-    for overrides in [{}, *every]:
+    graph = prepare(workload)
+    (task,) = graph.nodes
+    every = task.op.search_space(task.context, task.plan, any_fidelity=False)
+    for overrides in [{}, *(overrides_of(each, task, graph.workload) for each in every)]:
         with suppress(shardsim.InputError):
             candidate = prepare(workload, None, overrides)
-            times.append(execute(candidate, timing_only=True).time_ns)
-            assert least_time_ns(candidate) <= times[-1]
+            times.append(execute(candidate, timing_only=True).report.time_ns)
+            assert Bounds(candidate, tuned=[]).least_time_ns(0) <= times[-1]
     tuning = shardsim.tune(workload, jobs=1)
     assert tuning.after.time_ns == min(times) < tuning.before.time_ns
     assert tuning.after.ops["y"].settings["fidelity"] == "hifi4"

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import shardsim
 from shardsim.hardware.cache import RowCache
 from shardsim.hardware.floorplan import FloorPlan
-from shardsim.hardware.launch import Launch
-from shardsim.hardware.machine import Machine
-from shardsim.hardware.recorder import BINS
+from shardsim.runtime.launch import Launch
+from shardsim.runtime.machine import Machine
+from shardsim.runtime.recorder import BINS
 from shardsim.tensors.tensor import requests
 from support import HOP, PLAIN, run_scripts, script
 

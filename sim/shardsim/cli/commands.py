@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +18,7 @@ from shardsim.cli.options import (
     HardwareOption,
     JobsOption,
     NoPlotsOption,
+    NoReplayOption,
     OutOption,
     SetOption,
     TimingOnlyOption,
@@ -29,7 +31,7 @@ from shardsim.config.shipped import shipped
 from shardsim.results.writing import check_folder, write_files
 
 if TYPE_CHECKING:
-    from shardsim.simulation.agenda import Agenda
+    from shardsim.planning.graph import TaskGraph
 
 app = typer.Typer(
     add_completion=False,
@@ -65,15 +67,21 @@ def run(
     timing_only: TimingOnlyOption = False,
     no_plots: NoPlotsOption = False,
     trace: Annotated[bool, typer.Option("--trace", help="Write trace.json for Perfetto.")] = False,
+    no_replay: NoReplayOption = False,
 ) -> None:
     """Run a workload, and write its reports and outputs."""
+    from shardsim.report.result import Result
     from shardsim.report.summary import summary
     from shardsim.simulation.run import execute
 
     with showing_progress() as progress:
-        agenda = _prepare(workload, hardware, assignments)
-        folder = _folder(out, agenda.workload.name)
-        result = execute(agenda, timing_only=timing_only, trace=trace, progress=progress)
+        graph = _prepare(workload, hardware, assignments)
+        folder = _folder(out, graph.workload.name)
+        result = Result(
+            *execute(
+                graph, timing_only=timing_only, trace=trace, replay=not no_replay, progress=progress
+            )
+        )
         progress("Writing", None)
         result.save(folder, plots=not no_plots)
     Console().print(summary(result.report), Text(f"Results are in {folder}"))
@@ -84,14 +92,21 @@ def check(
     workload: WorkloadArgument, hardware: HardwareOption = None, assignments: SetOption = None
 ) -> None:
     """Validate and plan a workload, without simulating it."""
+    from shardsim.planning.graph import notes_of
     from shardsim.report.summary import chips, describe_settings
 
-    agenda = _prepare(workload, hardware, assignments)
-    rows = [(task.name, task.op.op, describe_settings(task.settings)) for task in agenda.tasks]
-    chip = agenda.workload.hardware
-    verdict = f"{agenda.workload.name} is valid on {chips(chip.chips, chip.name)}"
+    graph = _prepare(workload, hardware, assignments)
+    rounds = Counter(task.written_name for task in graph.nodes)
+    firsts = {task.written_name: task for task in reversed(graph.nodes)}
+    rows = []
+    for name, count in rounds.items():
+        task = firsts[name]
+        kind = f"{count:,} x {task.op.op}" if task.repeat else task.op.op
+        rows.append((name, kind, describe_settings(task.settings)))
+    chip = graph.workload.hardware
+    verdict = f"{graph.workload.name} is valid on {chips(chip.chips, chip.name)}"
     print_section(verdict, rows)
-    for note in agenda.notes:
+    for note in notes_of(graph):
         print(f"Note: {note}")
 
 
@@ -122,11 +137,11 @@ def plot(
 ) -> None:
     """Draw a saved report's plots, without simulating again."""
     from shardsim.report.rendering import plot_files
-    from shardsim.results.result import load_result
-    from shardsim.results.sweep import SWEEP_FILE, SweepResult
+    from shardsim.report.result import load_result
+    from shardsim.results.sweep import SWEEP_FILE, SweepTable
 
     is_sweep = report.name == SWEEP_FILE or (report / SWEEP_FILE).is_file()
-    subject = SweepResult.load(report) if is_sweep else load_result(report).report
+    subject = SweepTable.load(report) if is_sweep else load_result(report).report
     writers = plot_files(subject, kinds, file_format.value)
     folder = out or (report if report.is_dir() else report.parent)
     write_files(folder, writers)
@@ -140,14 +155,17 @@ def explain(
     hardware: HardwareOption = None,
     assignments: SetOption = None,
     timing_only: TimingOnlyOption = False,
+    no_replay: NoReplayOption = False,
 ) -> None:
     """Rank what would make a workload faster, by simulating each change."""
     from shardsim.explore.explain import explain
     from shardsim.report.advice import advice
 
     with showing_progress() as progress:
-        agenda = _prepare(workload, hardware, assignments)
-        explanation = explain(agenda, timing_only=timing_only, progress=progress)
+        graph = _prepare(workload, hardware, assignments)
+        explanation = explain(
+            graph, timing_only=timing_only, replay=not no_replay, progress=progress
+        )
     print_parts(advice(explanation))
 
 
@@ -158,7 +176,7 @@ def compare(
 ) -> None:
     """Show what differs between two saved runs, in their inputs and op by op."""
     from shardsim.report.comparison import comparison
-    from shardsim.results.result import load_result
+    from shardsim.report.result import load_result
 
     Console().print(comparison(load_result(a).report, load_result(b).report))
 
@@ -172,6 +190,7 @@ def sweep(
         str | None, typer.Option(metavar="ADDRESS", help="Run on a Dask cluster.")
     ] = None,
     no_plots: NoPlotsOption = False,
+    no_replay: NoReplayOption = False,
 ) -> None:
     """Run a workload at many points of a design space. Run it again to go on where it stopped."""
     from shardsim.explore.sweeps.run import run_study
@@ -179,7 +198,7 @@ def sweep(
     from shardsim.report.sweep import sweep_summary
 
     with showing_progress() as progress:
-        study = Study(file)
+        study = Study(file, replay=not no_replay)
         folder = _folder(out, study.keys.name)
         result = run_study(study, folder, jobs, scheduler, plots=not no_plots, progress=progress)
     print_parts([*sweep_summary(result), Text(f"Results are in {folder}")])
@@ -197,16 +216,17 @@ def tune(
         typer.Option(metavar="E", help="Tune fidelity too, within this relative L2 error."),
     ] = None,
     jobs: JobsOption = None,
+    no_replay: NoReplayOption = False,
 ) -> None:
     """Find the fastest settings of each matmul, and id limits that fit."""
-    from shardsim.explore.tuning.run import tune_agenda
+    from shardsim.explore.tuning.run import tune_graph
+    from shardsim.report.result import TUNED_FILE
     from shardsim.report.tuning import tuning_summary
-    from shardsim.results.tuning import TUNED_FILE
 
     with showing_progress() as progress:
-        agenda = _prepare(workload, hardware, assignments)
-        folder = _folder(out, agenda.workload.name)
-        tuning = tune_agenda(agenda, max_error, jobs, progress)
+        graph = _prepare(workload, hardware, assignments)
+        folder = _folder(out, graph.workload.name)
+        tuning = tune_graph(graph, max_error, jobs, replay=not no_replay, progress=progress)
         tuning.save(folder)
     print_parts([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
 
@@ -259,7 +279,7 @@ def _folder(out: Path | None, name: str) -> Path:
     return folder
 
 
-def _prepare(workload: str, hardware: str | None, assignments: list[str] | None) -> "Agenda":
-    from shardsim.simulation.run import prepare
+def _prepare(workload: str, hardware: str | None, assignments: list[str] | None) -> "TaskGraph":
+    from shardsim.planning.passes import prepare
 
     return prepare(workload, hardware, dict(map(parse_assignment, assignments or ())))

@@ -31,6 +31,9 @@ SetOption = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted key, such as params.batch=64."),
 ]
 TimingOnlyOption = Annotated[bool, typer.Option("--timing-only", help="Skip the values.")]
+NoReplayOption = Annotated[
+    bool, typer.Option("--no-replay", help="Simulate every op and chip, even equal ones.")
+]
 OutOption = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Where results go. [default: reports/NAME]")
 ]

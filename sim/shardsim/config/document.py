@@ -1,13 +1,17 @@
 """Plain data that remembers where each of its keys was written."""
 
 import copy
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, Self
 
 from shardsim.config.errors import InputError, Key
+
+OVERRIDE = "override"  # the place of a key that `--set` or a caller gave
 
 
 @dataclass(frozen=True)
@@ -18,17 +22,17 @@ class Document:
     inherited: dict[Key, Path] = field(default_factory=dict)  # the same, for keys of other files
 
     def folder_of(self, key: Key) -> Path:
-        """What a relative path at `key` starts from: the folder of the file that wrote it."""
+        """Returns the folder of the file that wrote a key, which a relative path starts from."""
         return self.inherited.get(key, self.folder)
 
     def place_of(self, key: Key) -> str:
-        """Where `key` was written or, if it was left out, its nearest parent."""
+        """Returns where a key was written or, if it was left out, where its nearest parent was."""
         parents = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[parent] for parent in parents if parent in self.places), "")
 
     @contextmanager
     def locating(self) -> Iterator[None]:
-        """Give input errors raised inside the file and line of their key."""
+        """Gives input errors raised inside the file and line of their key."""
         try:
             yield
         except InputError as error:
@@ -36,27 +40,41 @@ class Document:
                 error.place, error.located = self.place_of(error.key), True
             raise
 
-    def section(self, name: str) -> Self:
-        places = {key[1:]: place for key, place in self.places.items() if key[:1] == (name,)}
-        return type(self)(self.data[name], places, self.folder_of((name,)))
+    def section(self, *key: str) -> Self:
+        """Returns the mapping at a key as a document of its own."""
+        data, start = reduce(getitem, key, self.data), len(key)
+        places = {k[start:]: place for k, place in self.places.items() if k[:start] == key}
+        inherited = {k[start:]: folder for k, folder in self.inherited.items() if k[:start] == key}
+        return type(self)(data, places, self.folder, inherited)
 
     def over(self, base: "Document") -> Self:
-        """This document laid over `base`: mappings merge, and anything else replaces."""
+        """Returns this document laid over `base`: mappings merge, and anything else replaces."""
         own = set(_keys(self.data))
         inherited = {key: base.folder_of(key) for key in _keys(base.data) if key not in own}
         data = _merged(base.data, self.data)
         return type(self)(data, base.places | self.places, self.folder, inherited)
 
-    def overridden(self, overrides: Mapping[str, Any]) -> Self:
-        """A copy with each dotted key set, whether or not the document had it."""
-        data, places, inherited = _unshared(self.data), dict(self.places), dict(self.inherited)
-        for dotted, value in overrides.items():
-            key = _set(data, dotted, copy.deepcopy(value))
-            places = {known: at for known, at in places.items() if known[: len(key)] != key}
-            inherited = {known: at for known, at in inherited.items() if known[: len(key)] != key}
-            places[key] = "override"
-            for length in range(1, len(key)):
-                places.setdefault(key[:length], places[key])
+    def overridden(
+        self, overrides: Mapping[Any, Any], place: str = OVERRIDE, folder: Path | None = None
+    ) -> Self:
+        """Returns a copy with each key set, whether or not the document had it.
+
+        A key is dotted text, or a tuple of steps. `place` and `folder` are where it was written.
+        """
+        data, keys = _unshared(self.data), set()
+        for address, value in overrides.items():
+            keys.add(_set(data, address, copy.deepcopy(value), place))
+
+        def is_kept(key: Key) -> bool:
+            return not any(key[:length] in keys for length in range(1, len(key) + 1))
+
+        places = {key: at for key, at in self.places.items() if is_kept(key)}
+        inherited = {key: at for key, at in self.inherited.items() if is_kept(key)}
+        for key in keys:
+            for length in range(1, len(key) + 1):
+                places.setdefault(key[:length], place)
+            if folder:
+                inherited[key] = folder
         return type(self)(data, places, self.folder, inherited)
 
 
@@ -76,7 +94,7 @@ def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
 
 
 def _unshared(value: Any) -> Any:
-    """A copy in which no two keys share an object, so that an override changes one key alone."""
+    """Returns a copy in which no two keys share an object, so that an override changes only one."""
     if isinstance(value, Mapping):
         return {name: _unshared(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -84,21 +102,26 @@ def _unshared(value: Any) -> Any:
     return value
 
 
-def split_key(dotted: str, names: Collection[str]) -> tuple[str, str]:
-    """A dotted key's first step and its rest. The step may be a name that has dots of its own."""
-    matches = (name for name in names if f"{dotted}.".startswith(f"{name}."))
-    first = max(matches, key=len, default=dotted.partition(".")[0])
+def split_key(dotted: str, names: Container[str]) -> tuple[str, str]:
+    """Returns a dotted key's first step and its rest. The step may be a name with dots in it."""
+    first = dotted
+    while first not in names and "." in first:
+        first = first.rpartition(".")[0]
     return first, dotted[len(first) + 1 :]
 
 
-def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
+def _set(data: dict[str, Any], address: str | tuple[str, ...], value: Any, place: str) -> Key:
+    """Sets one key, making any mappings on the way, and returns the steps that it took."""
     key: Key = ()
     holder: Any = data
     while True:
-        part, dotted = split_key(dotted, holder if isinstance(holder, dict) else ())
-        step = _step_into(holder, part, key)
+        if isinstance(address, str):
+            part, address = split_key(address, holder if isinstance(holder, dict) else ())
+        else:
+            part, address = address[0], address[1:]
+        step = _step_into(holder, part, key, place)
         key += (step,)
-        if not dotted:
+        if not address:
             holder[step] = value
             return key
         if isinstance(holder, dict) and holder.get(step) is None:
@@ -106,7 +129,7 @@ def _set(data: dict[str, Any], dotted: str, value: Any) -> Key:
         holder = holder[step]
 
 
-def _step_into(holder: Any, part: str, key: Key) -> str | int:
+def _step_into(holder: Any, part: str, key: Key, place: str) -> str | int:
     if isinstance(holder, dict):
         return part
     if isinstance(holder, list) and part.isdecimal() and int(part) < len(holder):
@@ -114,4 +137,4 @@ def _step_into(holder: Any, part: str, key: Key) -> str | int:
     whole = f"set {'.'.join(map(str, key))} as a whole"
     if isinstance(holder, list):
         whole = f"use a position from 0 to {len(holder) - 1}, or {whole}"
-    raise InputError(f"{holder!r} has no '{part}' to set", whole, key, "override")
+    raise InputError(f"{holder!r} has no '{part}' to set", whole, key, place)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from shardsim.config.errors import InputError
-from shardsim.explore.points import data_files, evaluate, failed, model_version
+from shardsim.explore.points import Job, data_files, evaluate, failed, model_version
 from shardsim.explore.workers import Workers
 from shardsim.results.sweep import Row
-from shardsim.simulation.workload import Workload, resolve
+from shardsim.workload.loading import resolve
 
 _CONNECT_S = 10
 
@@ -25,19 +25,16 @@ class _Cluster:
         self._content = cache(lambda path: client.submit(bytes, path.read_bytes()))
         self.count = max(sum(client.nthreads().values()), 8)  # more may join
 
-    def submit(self, workload: Workload, values: bool) -> Future[Row]:
+    def submit(self, job: Job) -> Future[Row]:
         files = {
-            name: list(map(self._content, paths)) for name, paths in data_files(workload).items()
+            name: list(map(self._content, paths))
+            for name, paths in data_files(job.workload).items()
         }
-        future: Future[Row] = self._executor.submit(
-            _evaluate_far_away, workload, values, files, model_version()
-        )
+        future: Future[Row] = self._executor.submit(_evaluate_far_away, job, files, model_version())
         return future
 
 
-def _evaluate_far_away(
-    workload: Workload, values: bool, files: dict[str, list[bytes]], version: str
-) -> Row:
+def _evaluate_far_away(job: Job, files: dict[str, list[bytes]], version: str) -> Row:
     if version != model_version():
         return failed("a worker has another version of Shardsim; install the same on all")
     with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +43,7 @@ def _evaluate_far_away(
             for batch, content in enumerate(contents):
                 Path(folder, f"{tensor}-{batch:06}").write_bytes(content)
             patterns[f"tensors.{name}.file"] = f"{glob.escape(folder)}/{tensor}-*"
-        return evaluate(resolve(workload, None, patterns), values)
+        return evaluate(job._replace(workload=resolve(job.workload, None, patterns)))
 
 
 @contextmanager

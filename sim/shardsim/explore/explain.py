@@ -4,24 +4,34 @@ from dataclasses import replace
 from typing import Any
 
 from shardsim.config.errors import InputError
-from shardsim.explore.variants import faster_resources, software_changes
+from shardsim.config.progress import Progress
+from shardsim.explore.variants import faster_resources, overrides_of
+from shardsim.planning.graph import TaskGraph, rounds_by_op
+from shardsim.planning.passes import prepare
 from shardsim.results.explanation import Explanation, Trial
-from shardsim.results.records import Report, longest_first
-from shardsim.simulation.agenda import Agenda, Progress
-from shardsim.simulation.run import execute, simulate
+from shardsim.results.fields import Report, longest_first, ops_as_written
+from shardsim.simulation.run import execute
 
 LEAST_GAIN = 0.01
 OPS_TRIED = 3  # the longest
 CHANGES_SHOWN = 6
 
 
-def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explanation:
-    workload = agenda.workload
-    base = execute(agenda, timing_only=timing_only, progress=progress).report
+def explain(
+    graph: TaskGraph, *, timing_only: bool, replay: bool, progress: Progress
+) -> Explanation:
+    workload, rounds = graph.workload, rounds_by_op(graph)
+    base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
     resources = faster_resources(base)
-    longest = [name for name in longest_first(base) if not base.ops[name].inserted][:OPS_TRIED]
+    longest = [rounds[name][0] for name in longest_first(ops_as_written(base)) if name in rounds]
     changes = [
-        (name, *change) for name in longest for change in software_changes(name, base, workload)
+        (
+            task.written_name,
+            f"{task.written_name}, {each.label}",
+            overrides_of(each, task, workload),
+        )
+        for task in longest[:OPS_TRIED]
+        for each in task.op.alternatives(task.context, task.plan)
     ]
     runs = 0
 
@@ -30,7 +40,8 @@ def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explana
         progress(f"Trying {label}", min(runs / (len(resources) + len(changes)), 1))
         runs += 1
         try:
-            return simulate(workload, overrides=overrides, timing_only=not values).report
+            changed = prepare(workload, None, overrides)
+            return execute(changed, timing_only=not values, replay=replay).report
         except InputError:  # the change is not legal here, or does not fit
             return None
 
@@ -58,5 +69,5 @@ def explain(agenda: Agenda, *, timing_only: bool, progress: Progress) -> Explana
 
 
 def _error(report: Report | None, op: str) -> float | None:
-    error = report.ops[op].error if report else None
+    error = ops_as_written(report)[op].error if report else None
     return error.worst_relative if error else None

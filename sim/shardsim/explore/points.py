@@ -5,23 +5,32 @@ import json
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-import shardsim
 from shardsim.config.errors import InputError
 from shardsim.config.text import opened
 from shardsim.hardware.spec import Hardware
-from shardsim.results.records import Report, longest_first
+from shardsim.planning.passes import plan
+from shardsim.results.fields import Report, longest_first, ops_as_written
 from shardsim.results.sweep import TRAFFIC, Row
-from shardsim.simulation.planner import plan_workload
 from shardsim.simulation.run import execute
-from shardsim.simulation.workload import Workload
 from shardsim.tensors.files import matching_files
+from shardsim.workload.loading import Workload
 
 
-def evaluate(workload: Workload, values: bool) -> Row:
-    """Never raises: a point that cannot run says why."""
+class Job(NamedTuple):
+    """A workload, and how to run it."""
+
+    workload: Workload
+    timing_only: bool
+    replay: bool
+
+
+def evaluate(job: Job) -> Row:
+    """Returns a job's figures. It never raises: a point that cannot run says why."""
     try:
-        return _figures(execute(plan_workload(workload, {}), timing_only=not values).report)
+        run = execute(plan(job.workload), timing_only=job.timing_only, replay=job.replay)
+        return _figures(run.report)
     except InputError as error:
         return infeasible(error)
     except Exception as error:
@@ -29,7 +38,7 @@ def evaluate(workload: Workload, values: bool) -> Row:
 
 
 def infeasible(error: InputError) -> Row:
-    # Without the file and line, which may have changed by the time that the point is reused.
+    # The reason leaves out the file and line, which may have changed when the point is reused.
     reason = str(InputError(error.problem, error.fix, error.key)).replace("\n  ", "; ")
     return {"status": "infeasible", "reason": reason}
 
@@ -55,7 +64,7 @@ def resources(hardware: Hardware) -> Row:
 
 
 def _figures(report: Report) -> Row:
-    ops = report.ops.values()
+    ops, as_written = report.ops.values(), ops_as_written(report)
     errors = [e for op in ops if op.error and (e := op.error.worst_relative) is not None]
     return {
         "status": "ok",
@@ -67,7 +76,7 @@ def _figures(report: Report) -> Row:
         "noc_utilization": max((link.utilization for link in report.links.values()), default=0),
         "energy_uj": report.energy_estimate.total_uj,
         "relative_error": max(errors, default=None),
-        "bottleneck": report.ops[longest_first(report)[0]].bottleneck,
+        "bottleneck": as_written[longest_first(as_written)[0]].bottleneck,
     }
 
 
@@ -77,7 +86,7 @@ def _mean(shares: list[float]) -> float:
 
 def data_files(workload: Workload) -> dict[str, list[Path]]:
     return {
-        name: matching_files(spec.file, workload.document.folder_of(("tensors", name, "file")))
+        name: matching_files(spec.file, workload.locations.folder_of(("tensors", name, "file")))
         for name, spec in workload.tensors.items()
         if spec.file is not None
     }
@@ -90,15 +99,17 @@ def file_digest(path: Path) -> str:
 
 @cache
 def model_version() -> str:
-    """A digest of the source, so that even an edit between releases counts."""
-    sources = sorted(Path(shardsim.__file__).parent.rglob("*.py"))
+    """Returns a digest of the source, so that even an edit between releases counts."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
-def key_of(workload: Workload, values: bool, digest: Callable[[Path], str]) -> str:
+def key_of(job: Job, digest: Callable[[Path], str]) -> str:
+    workload = job.workload
     inputs = [
         model_version(),
-        values,
+        job.timing_only,
+        job.replay,
         workload.seed,
         workload.resident_inputs,
         workload.hardware.model_dump(),

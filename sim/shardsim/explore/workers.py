@@ -12,9 +12,8 @@ from typing import Any, Protocol
 import loky
 
 from shardsim.config.errors import InputError
-from shardsim.explore.points import evaluate, failed
+from shardsim.explore.points import Job, evaluate, failed
 from shardsim.results.sweep import Row
-from shardsim.simulation.workload import Workload
 
 _ATTEMPTS = 2
 _IDLE_S = 10  # after which a worker leaves, so that none outlives a parent that was killed
@@ -24,7 +23,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 class Workers(Protocol):
     count: int
 
-    def submit(self, workload: Workload, values: bool) -> Future[Row]: ...
+    def submit(self, job: Job) -> Future[Row]: ...
 
 
 class _Processes:
@@ -36,12 +35,12 @@ class _Processes:
         self._processes: dict[int, Any] = {}
         self._lock, self._closed = threading.Lock(), False
 
-    def submit(self, workload: Workload, values: bool) -> Future[Row]:
+    def submit(self, job: Job) -> Future[Row]:
         # Importing them compiles them, here and once rather than in every worker.
         import_module("shardsim.hardware.loop.run")
-        if values:
+        if not job.timing_only:
             import_module("shardsim.tensors.rounding")
-        return self._threads.submit(self._evaluate, workload, values)
+        return self._threads.submit(self._evaluate, job)
 
     def close(self) -> None:
         with self._lock:
@@ -50,7 +49,7 @@ class _Processes:
                 process.shutdown(kill_workers=True)
         self._threads.shutdown(cancel_futures=True)
 
-    def _evaluate(self, workload: Workload, values: bool) -> Row:
+    def _evaluate(self, job: Job) -> Row:
         thread = threading.get_ident()
         for _ in range(_ATTEMPTS):
             try:
@@ -59,7 +58,7 @@ class _Processes:
                         break
                     if thread not in self._processes:
                         self._processes[thread] = _new_process()
-                    future: Future[Row] = self._processes[thread].submit(evaluate, workload, values)
+                    future: Future[Row] = self._processes[thread].submit(evaluate, job)
                 return future.result()
             except loky.BrokenProcessPool:
                 with self._lock:

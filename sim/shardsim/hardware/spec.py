@@ -1,9 +1,9 @@
 """A hardware file's keys. The defaults are those of the `reference` chip."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import Settings, Text, Texts, one_of
@@ -23,6 +23,7 @@ from shardsim.config.numbers import (
     Size2D,
 )
 from shardsim.tensors.dtypes import ALL_DTYPES, DType
+from shardsim.tensors.functions import DEFAULT_CYCLES
 
 MAX_CHIPS = 512
 
@@ -40,7 +41,7 @@ Coefficient = Annotated[NonNegative, Field(le=1e9)]
 
 
 class IssueCycles(Settings):
-    """What one request costs the software loop that issues it, by kind of kernel."""
+    """The cycles that one request costs the software loop that issues it, by kind of kernel."""
 
     l1_read: Cycles = 8
     l1_write: Cycles = 8
@@ -53,20 +54,9 @@ class IssueCycles(Settings):
     stream: Cycles = 8
 
 
-class ActivationCycles(Settings):
-    """Per tile, on the vector unit."""
-
-    relu: Cycles = 0
-    relu6: Cycles = 64
-    hardtanh: Cycles = 64
-    hardsigmoid: Cycles = 96
-    sigmoid: Cycles = 256
-    tanh: Cycles = 256
-    silu: Cycles = 288
-    gelu: Cycles = 384
-    selu: Cycles = 288
-    softplus: Cycles = 512
-    approximate: Cycles = 96
+# The vector unit's cycles for one tile, with a key for each function whose cost a chip may set.
+_FUNCTION_COSTS: dict[str, Any] = {name: (Cycles, each) for name, each in DEFAULT_CYCLES.items()}
+ActivationCycles = create_model("ActivationCycles", __base__=Settings, **_FUNCTION_COSTS)
 
 
 class DenseCores(Settings):
@@ -186,7 +176,7 @@ class Interconnect(Settings):
 
 
 class Energy(Settings):
-    """For a first-order estimate."""
+    """The coefficients of a first-order estimate of energy."""
 
     mac_pj: Coefficient = 0.5
     sram_byte_pj: Coefficient = 2
@@ -212,7 +202,7 @@ class FloorPlanSpec(Settings):
 
 
 class Limits(Settings):
-    """What the chip's software refuses although the hardware could do it."""
+    """The limits that the chip's software sets, although the hardware could do more."""
 
     matmul_dtypes: tuple[DType, ...] = ALL_DTYPES
     empty_matmuls: bool = True

@@ -2,32 +2,30 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from shardsim.config.errors import InputError
 from shardsim.hardware.loading import load_hardware
 from shardsim.hardware.spec import Hardware
 from shardsim.importers.draft import Draft, Entry, Keys, Value
+from shardsim.planning.passes import prepare
 from shardsim.results.importing import LEFT_OUT, Imported, Tally
-from shardsim.simulation.run import prepare
+from shardsim.workload.subgraphs import independent_runs
 
-# Each item's measured time, by its source, what it becomes and any obstacle.
+# This holds each item's measured time, by its source, what it becomes and any obstacle.
 Times = dict[tuple[str, str, str], list[float | None]]
 
 
 def assemble(draft: Draft, name: str, description: str) -> Imported:
     hardware = load_hardware(draft.hardware)
     _leave_out_refused(draft, hardware)
-    while True:
-        names, sections = _sections(draft)
-        if not sections["ops"]:
-            raise _nothing_to_run(draft)
-        try:
-            prepare(sections, hardware)
-            break
-        except InputError as error:  # what fits alone may not fit beside the others
-            _blamed(draft, names, error).leave_out(_reason(error))
+    for part in _parts(draft):
+        _leave_out_crowding(part, hardware)
+    _, sections = _sections(draft)
+    if not sections["ops"]:
+        raise _nothing_to_run(draft)
     tallies = draft.tallies or _tallies(draft.entries)
     notes = [*draft.notes, *_omissions(tallies)]
     labels = {"name": name, "description": description, "notes": notes}
@@ -55,8 +53,27 @@ def _leave_out_refused(draft: Draft, hardware: Hardware) -> None:
             entry.leave_out(verdicts[key])
 
 
+def _parts(draft: Draft) -> Iterator[Draft]:
+    """Yields runs of entries that hold no memory at the same time as any other run."""
+    links = [[entry.output, *entry.operands] for entry in draft.entries]
+    runs = [slice(None)] if draft.resident_inputs else independent_runs(links)
+    for run in runs:
+        yield replace(draft, entries=draft.entries[run])
+
+
+def _leave_out_crowding(draft: Draft, hardware: Hardware) -> None:
+    """Leaves out each op that fits alone, but not beside the others."""
+    while sum(bool(entry.op) for entry in draft.entries) > 1:
+        names, sections = _sections(draft)
+        try:
+            prepare(sections, hardware)
+            return
+        except InputError as error:
+            _blamed(draft, names, error).leave_out(_reason(error))
+
+
 def _reason(error: InputError) -> str:
-    """With the key inside the op or tensor, whose own name would keep alike ones apart."""
+    """Returns an error's problem, less the op's own name, which would keep alike ones apart."""
     key = ".".join(map(str, error.key[2:]))
     return f"{key}: {error.problem}" if key else error.problem
 
@@ -102,7 +119,7 @@ def _named(data: Any, names: dict[Value, str]) -> Any:
 
 
 def _tidied(data: Any) -> Any:
-    """Without the keys that say nothing."""
+    """Returns data without the keys that say nothing."""
     if isinstance(data, list):
         return list(map(_tidied, data))
     if not isinstance(data, dict):
@@ -140,7 +157,7 @@ def _tallies(entries: list[Entry]) -> list[Tally]:
 
 
 def tallied(times: Times) -> list[Tally]:
-    """The longest first, and then the most frequent."""
+    """Returns the tallies with the longest first, and then the most frequent."""
     total = sum(time or 0 for each in times.values() for time in each)
     tallies = []
     for (source, becomes, obstacle), each in times.items():

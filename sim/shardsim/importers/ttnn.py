@@ -10,7 +10,7 @@ from shardsim.config.integers import largest_divisor
 from shardsim.hardware.loading import load_hardware
 from shardsim.importers.draft import Keys, NotModelledError, Value
 from shardsim.ops.matmul.maps import BATCHED, PLAIN
-from shardsim.ops.matmul.program import FIELDS, ProgramKind
+from shardsim.ops.matmul.programs.registry import FIELDS, ProgramKind
 
 # The presets of each architecture, the usual one first and the one with most cores last.
 PRESETS = {

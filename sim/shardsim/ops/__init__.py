@@ -1,1 +1,1 @@
-"""One module or package per op family, each with its own YAML schema."""
+"""One module or package for each family of ops, with its own YAML keys."""

@@ -1,167 +1,93 @@
-"""What every op provides, and what it is given.
-
-An `Op` is what the user wrote. Planning it at a `Site` gives a `Plan`, or refuses it. The plan
-alone gives both the time, through its kernels, and the values.
-"""
+"""What every op declares. An `Op` is what the user wrote, and each pass asks it one question."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo
+import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from shardsim.config.errors import Key
 from shardsim.config.model import Settings, Text, Texts, one_of
 from shardsim.config.numbers import Nanoseconds, evaluate
-from shardsim.hardware.floorplan import FloorPlan
-from shardsim.hardware.spec import Hardware
-from shardsim.results.records import TableResult
+from shardsim.config.scope import scope_of
+from shardsim.ops.context import Context, Memories, Need
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues
+from shardsim.results.fields import TableResult
 from shardsim.tensors.dtypes import Array, DType, Ints
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
+from shardsim.tensors.placement import Shard
 from shardsim.tensors.spec import TensorSpec
-from shardsim.tensors.tensor import Tensor
-from shardsim.tensors.values import TensorType, Values
+from shardsim.tensors.values import TensorType, chunks
 
-if TYPE_CHECKING:
-    from shardsim.hardware.launch import Launch
+
+def _tensor_name(name: str, info: ValidationInfo) -> str:
+    return scope_of(info.context).tensor_name(name)
+
+
+def _tensor_names(names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    return tuple(_tensor_name(name, info) for name in names)
+
+
+def _op_names(names: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+    return tuple(each for name in names for each in scope_of(info.context).op_names(name))
 
 
 def _number_or_name(value: object, info: ValidationInfo) -> object:
     params = info.context or {}
-    if isinstance(value, str) and value.isidentifier() and value not in params:
-        return value
+    is_name = isinstance(value, str) and value.replace(".", "_").isidentifier()
+    if is_name and not str(value).startswith(".") and value not in params:
+        return _tensor_name(str(value), info)
     return evaluate(value, params)
 
 
-Operand = Annotated[Text, Field(description="a tensor's name")]
+# Keys of these types name tensors and ops. Inside a repeat they are read as that round's names.
+Operand = Annotated[Text, AfterValidator(_tensor_name), Field(description="a tensor's name")]
+Operands = Annotated[Texts, AfterValidator(_tensor_names)]
+OpNames = Annotated[Texts, AfterValidator(_op_names)]
 Scalar = Annotated[int | float | str, BeforeValidator(_number_or_name)]
+
 EngineName = Literal["dense", "sparse"]
 Engine = Annotated[EngineName, one_of(EngineName)]
-Tensors = Mapping[str, Values]
 
-HOST_BYTES_PER_VALUE = 12  # as stored, and in float64
-TILES = Memory(pages="tiles")
-ROWS = Memory(pages="rows")
-
-
-class Site(Protocol):
-    """The chip and the tensors, as they are when one op's turn comes to be planned."""
-
-    name: str
-    seed: int
-    hardware: Hardware
-    floor: FloorPlan
-
-    def type_of(self, name: str) -> TensorType: ...
-
-    def wish_of(self, name: str) -> Memory:
-        """Where a tensor lies or, if no op has placed it yet, what the user said of that."""
-
-    def layout_of(self, name: str, split_axis: int | None) -> Layout | None:
-        """Its layout, if it is in place or the user has sized its shards."""
-
-    def same_tensor(self, name: str, other: str) -> bool:
-        """Two names mean one tensor after an op that works in place."""
-
-    def known(self, name: str, batch: int = 0) -> Array:
-        """An input's values, for those that time depends on."""
-
-    def ids(self, name: str, limit: int | None, batch: int = 0, *, sorted: bool = False) -> Ints:
-        """Likewise, as whole numbers. `limit` and `sorted` complete a fill that leaves them out."""
-
-    def row_splits(self, name: str, batch: int = 0) -> Ints | None:
-        """For an input read from text, where each line's values start and the last end."""
-
-    def batches(self, name: str) -> list[str]:
-        """The files that an input's pattern matches. The first is the one that is simulated."""
-
-    def plan_of(self, op: str) -> "Plan": ...
-
-    def operand(
-        self,
-        name: str,
-        prefer: Memory,
-        *,
-        split_axis: int | None = None,
-        check: Callable[[Layout], None] | None = None,
-    ) -> Tensor:
-        """The tensor in place, in pages of the preferred kind and a layout that passes `check`.
-
-        An input that the user placed is refused if it does not pass; any other is resharded.
-        """
-
-    def reread(self, tensors: list[Tensor]) -> None:
-        """Keeps an earlier op's own buffers in DRAM alive for this one."""
-
-    def output(
-        self, type: TensorType, memory: Memory, *, split_axis: int | None = None, suffix: str = ""
-    ) -> Tensor:
-        """Room for the op's output, or for the one called `OP.suffix`."""
-
-    def overwrite(self, name: str, tensor: Tensor, suffix: str = "") -> None:
-        """Makes `tensor`, which is the operand `name` in place, the op's output."""
-
-    def l1_room_bytes(self, cores: Iterable[int]) -> int:
-        """What all those cores have free for buffers."""
+Types = dict[Port, TensorType]
+Shards = dict[Port, Shard | None]
+Needs = Generator[Need, Layout, "Op | None"]
 
 
 @dataclass(frozen=True)
 class Expected:
     """Some rows of an output, in float64."""
 
-    output: str
+    port: Port
     rows: Ints
     values: Array
 
 
 @dataclass(frozen=True)
-class Facts:
-    """What scheduling and reports need to know of a plan."""
+class Alternative:
+    """Other settings for an op. They may turn out not to be legal."""
 
-    cores: tuple[int, ...]  # on each chip, and held for the whole op
-    chosen: dict[str, Any] = field(default_factory=dict)  # op keys, as the plan settled them
-    flops: int = 0
-    l1_buffer_bytes: int = 0
-    buffer_cores: tuple[int, ...] = ()  # that hold those buffers, if not all of `cores`
-    passes: float = 1  # of the matrix unit over each multiply-add
-    imbalance: float = 1  # the busiest core's work over the mean
-    tables: dict[str, TableResult] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    is_given: bool = False  # whether its time is given, rather than simulated
-    # Estimates, by which a run that is too large for the host is refused before it starts.
-    requests: int = 0  # on all chips, if far more than two for each page of the output
-    host_bytes: int = 0  # to compute and check the values
-
-
-class Plan(ABC):
-    @property
-    @abstractmethod
-    def facts(self) -> Facts: ...
-
-    @abstractmethod
-    def kernels(self, launch: "Launch") -> None:
-        """Starts the op's kernels on every chip."""
-
-    @abstractmethod
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
-        """The values of each tensor that the op writes, split and rounded as planned."""
-
-    @abstractmethod
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        """What the op means, worked out from its operands without regard to the plan."""
+    label: str
+    keys: dict[str, Any]  # dotted keys inside the op, and their values
+    memories: dict[Port, dict[str, Any] | None] = field(default_factory=dict)  # of its inputs
+    # This says when tuning takes them in place of the settings in use.
+    wins: Literal["if_faster", "unless_slower", "always"] = "if_faster"
 
 
 class Op(Settings, ABC):
     operand_keys: ClassVar[tuple[str, ...]] = ()
 
     op: str
-    after: Texts = ()
+    after: OpNames = ()
     measured_ns: Nanoseconds | None = None
 
+    # These methods give the op's place in the graph.
+
     def operands(self) -> dict[Key, str]:
-        """The tensors that the op reads, by the key that names each."""
+        """Returns the tensors that the op reads, by the key that names each."""
         found: dict[Key, str] = {}
         for key in self.operand_keys:
             value = getattr(self, key)
@@ -171,28 +97,87 @@ class Op(Settings, ABC):
                 found[key,] = value
         return found
 
+    def outputs(self, name: str) -> dict[Port, str]:
+        """Returns the names of the tensors that the op writes, given its own name."""
+        return {}
+
+    def overwrites(self) -> dict[Port, Port]:
+        """Returns the outputs that are written in place, and the operand that each changes."""
+        return {}
+
     def earlier_ops(self) -> dict[Key, str]:
-        """The ops that it must follow even though it reads no output of theirs."""
+        """Returns the ops that it must follow even though it reads no output of theirs."""
         return {("after", index): name for index, name in enumerate(self.after)}
 
-    def outputs(self, name: str) -> list[str]:
-        return []
-
-    def overwrites(self) -> list[str]:
-        """The operands that it changes in place."""
-        return []
-
     def linked(self, ops: Mapping[str, "Op"], inputs: Collection[str]) -> Self:
-        """The op, once it has looked up any other op that it refers to."""
+        """Returns the op once it has looked up any other op that it refers to."""
         return self
 
     def state(self) -> dict[str, TensorSpec]:
-        """Inputs that the op brings with it, unless the workload declares them."""
+        """Returns the inputs that the op brings with it, unless the workload declares them."""
         return {}
 
+    # The passes call these in order. Each may raise `InputError` with a key inside the op.
+
     @abstractmethod
-    def plan(self, site: Site) -> Plan:
-        """Raises `InputError`, with a key inside the op, if the op cannot run as written."""
+    def infer(self, context: Context) -> Types:
+        """Checks the operands, and returns the type of each new tensor that the op writes."""
+
+    def buffers(self, context: Context) -> dict[Port, str]:
+        """Returns the names of the tensors that the op makes for its own use."""
+        return {}
+
+    def placements(self, context: Context) -> Shards:
+        """Returns how each tensor is dealt out to the chips. One that is left out is replicated."""
+        return {port: by_batch(context.type(port)) for port in context.types}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        """Yields what each tensor that the kernels touch needs, in the order to place them.
+
+        An op whose choices depend on the memories returns a copy of itself with those settled.
+        """
+        for port in context.names:
+            yield Need(port)
+        return None
+
+    @abstractmethod
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        """Decides which core does what, given how the tensors lie and each core's free L1."""
+
+    def reference(self, context: Context, values: PortValues) -> Iterator[Expected]:
+        """Yields what the op means, worked out from its operands and never from its plan."""
+        return iter(())
+
+    # Reports, `explain` and `tune` ask these of a lowered op.
+
+    def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
+        """Returns the keys that planning settled."""
+        return {}
+
+    def notes(self, context: Context) -> list[str]:
+        return []
+
+    def tables(self, context: Context, plan: Plan) -> dict[str, TableResult]:
+        """Returns the figures of each table that the op looks up."""
+        return {}
+
+    def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
+        """Yields a few nearby settings, for `explain` to try."""
+        return iter(())
+
+    def search_space(
+        self, context: Context, plan: Plan, *, any_fidelity: bool
+    ) -> Iterator[Alternative]:
+        """Yields every setting for `tune` to try."""
+        return iter(())
+
+    def ports(self) -> dict[Port, str]:
+        """Returns the tensors that the op reads, by port."""
+        return {port_of(key): name for key, name in self.operands().items()}
+
+    def anonymous(self) -> Self:
+        """Returns a copy that names no tensor or op, as a plan may hold it."""
+        return self.model_copy(update=dict.fromkeys([*self.operand_keys, "after", "measured_ns"]))
 
 
 class TensorOp(Op):
@@ -201,5 +186,33 @@ class TensorOp(Op):
     dtype: DType | None = None
     memory: Memory = Memory()
 
-    def outputs(self, name: str) -> list[str]:
-        return [name]
+    def outputs(self, name: str) -> dict[Port, str]:
+        return {OUTPUT: name}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        yield from super().layouts(context, memories)
+        if OUTPUT in context.types and not self.overwrites():
+            yield Need(OUTPUT, self.memory)
+        return None
+
+    def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
+        outputs = [port for port in self.outputs("") if port not in self.overwrites()]
+        if len(outputs) == 1 and (layout := plan.tensors[outputs[0]].layout).buffer == "dram":
+            memory = {"buffer": "l1", "pages": layout.described()["pages"]}
+            yield Alternative("output in L1", {"memory": memory})
+
+
+def port_of(key: Key) -> Port:
+    return ".".join(map(str, key))
+
+
+def by_batch(type: TensorType) -> Shard | None:
+    """Returns the data-parallel placement: along the first axis of rows that is longer than 1."""
+    return next((Shard(axis) for axis, size in enumerate(type.shape[:-1]) if size > 1), None)
+
+
+def expected_rows(whole: Array, type: TensorType) -> Iterator[Expected]:
+    """Yields a whole reference output a few rows at a time."""
+    matrix = whole.reshape(type.rows, type.columns)
+    for rows in chunks(type.rows, type.columns):
+        yield Expected(OUTPUT, np.arange(rows.start, rows.stop), matrix[rows])

@@ -1,71 +1,68 @@
 """`opaque`: a stand-in for an op that is not modelled, which takes the time that it is given."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError
-from shardsim.config.model import Texts
 from shardsim.config.numbers import Nanoseconds
-from shardsim.ops.base import Expected, Facts, Plan, Site, TensorOp, Tensors
-from shardsim.ops.regions import batch_axis
+from shardsim.ops.base import Operands, TensorOp, Types
+from shardsim.ops.context import Context
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues, Summary, Tensors
+from shardsim.runtime.launch import Launch
 from shardsim.tensors.fills import Fill, Generated
-from shardsim.tensors.memory import Memory
 from shardsim.tensors.spec import Shape
 from shardsim.tensors.values import TensorType, Values
-
-if TYPE_CHECKING:
-    from shardsim.hardware.launch import Launch
 
 
 class Opaque(TensorOp):
     operand_keys: ClassVar = ("inputs",)
 
     time_ns: Annotated[Nanoseconds, Field(description="how long it takes, such as 12 us")]
-    inputs: Texts = ()
+    inputs: Operands = ()
     shape: Shape | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in sorted(self.model_fields_set & {"dtype", "memory"}):
-            if self.shape is None:
-                raise InputError("with no shape, the op has no output", "add shape", key)
+        if self.shape is None and (keys := self.model_fields_set & {"dtype", "memory"}):
+            raise InputError("with no shape, the op has no output", "add shape", min(keys))
         return self
 
-    def outputs(self, name: str) -> list[str]:
-        return [] if self.shape is None else [name]
+    def outputs(self, name: str) -> dict[Port, str]:
+        return {} if self.shape is None else {OUTPUT: name}
 
-    def plan(self, site: Site) -> Plan:
-        types = [site.type_of(name) for name in self.inputs]
-        for name, type in zip(self.inputs, types, strict=True):
-            site.operand(name, Memory(), split_axis=batch_axis(type))
-        stand_ins: dict[str, Values] = {}
-        if self.shape is not None:
-            type = TensorType(self.shape, self.dtype or (types[0].dtype if types else "f32"))
-            site.output(type, self.memory, split_axis=batch_axis(type))
-            fill = Fill().completed(type, None)
-            stand_ins[site.name] = Generated(type, fill, f"{site.seed}/{site.name}")
-        return OpaquePlan(tuple(site.floor.dense_cores), self.time_ns, stand_ins)
+    def infer(self, context: Context) -> Types:
+        if self.shape is None:
+            return {}
+        first_dtype = context.type("inputs.0").dtype if self.inputs else "f32"
+        return {OUTPUT: TensorType(self.shape, self.dtype or first_dtype)}
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        return OpaquePlan(context.floor, tensors, self.time_ns, f"{context.seed}/{context.name}")
+
+    def notes(self, context: Context) -> list[str]:
+        note = "The values of an opaque op are random stand-ins, on which later values then rest."
+        return [] if self.shape is None else [note]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class OpaquePlan(Plan):
-    cores: tuple[int, ...]
     time_ns: float
-    stand_ins: dict[str, Values]
+    seed: str  # of the values that stand in for its output
 
     @property
-    def facts(self) -> Facts:
-        note = "The values of an opaque op are random stand-ins, on which later values then rest."
-        return Facts(self.cores, is_given=True, notes=(note,) if self.stand_ins else ())
+    def has_equal_chips(self) -> bool:
+        return True
 
-    def kernels(self, launch: "Launch") -> None:
+    def summarize(self) -> Summary:
+        return Summary(tuple(self.floor.dense_cores), is_given=True)
+
+    def kernels(self, launch: Launch, tensors: Tensors) -> None:
         launch.hold(self.time_ns)
 
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
-        return self.stand_ins
-
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        return iter(())
+    def compute(self, values: PortValues) -> dict[Port, Values]:
+        if OUTPUT not in self.tensors:
+            return {}
+        type = self.tensors[OUTPUT].type
+        return {OUTPUT: Generated(type, Fill().completed(type, None), self.seed)}

@@ -9,7 +9,7 @@ from rich.text import Text
 from shardsim.report.summary import describe_error, text_table, title
 from shardsim.report.tables import flattened
 from shardsim.report.units import change, duration, energy, size
-from shardsim.results.records import OpResult, Report
+from shardsim.results.fields import OpResult, Report
 
 _LABELS = ("name", "description", "notes")
 _FIGURES: dict[str, tuple[Callable[[OpResult], Any], Callable[[Any], str]]] = {

@@ -10,8 +10,8 @@ from shardsim.report import summary, units
 from shardsim.report.plots import PLOTS
 from shardsim.report.plots.activity import tables
 from shardsim.report.sweep import headline
-from shardsim.results.records import Report, longest_first
-from shardsim.results.sweep import SweepResult
+from shardsim.results.fields import Report, longest_first
+from shardsim.results.sweep import SweepTable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("shardsim.report"),
@@ -39,11 +39,11 @@ def page(report: Report, pictures: dict[str, bytes]) -> str:
 
 
 def fragment(report: Report, pictures: dict[str, bytes]) -> str:
-    """The headline, the ops and some pictures, to go inside a notebook."""
+    """Returns the headline, the ops and some pictures, to go inside a notebook."""
     return _TEMPLATES.get_template("overview.html").render(_context(report, pictures))
 
 
-def sweep_page(sweep: SweepResult, pictures: dict[str, bytes]) -> str:
+def sweep_page(sweep: SweepTable, pictures: dict[str, bytes]) -> str:
     commands = {id(row): command for row, command in zip(sweep.rows, sweep.commands, strict=True)}
     return _TEMPLATES.get_template("sweep.html").render(
         sweep=sweep,
@@ -57,11 +57,14 @@ def sweep_page(sweep: SweepResult, pictures: dict[str, bytes]) -> str:
 
 
 def _context(report: Report, pictures: dict[str, bytes]) -> dict[str, Any]:
-    longest = longest_first(report)[0]
-    shown: dict[str, Any] = {
+    ops = summary.listed_ops(report)
+    return {
+        "report": report,
         "title": summary.title(report),
-        "longest": longest,
+        "ops": ops,
+        "longest": longest_first(ops)[0],
         "tables": tables(report),
+        "accounts": list(summary.accounts(report)),
+        "pictures": pictures,
+        "plots": PLOTS,
     }
-    shown |= {"ops": summary.listed_ops(report), "accounts": list(summary.accounts(report))}
-    return shown | {"report": report, "pictures": pictures, "plots": PLOTS}

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from shardsim.config.errors import InputError, suggest
 from shardsim.report.tables import csv_files
-from shardsim.results.records import Report
-from shardsim.results.sweep import SweepResult
+from shardsim.results.fields import Report
+from shardsim.results.sweep import SweepTable
 from shardsim.results.writing import Writer, content_writer
 
 if TYPE_CHECKING:
@@ -18,20 +18,20 @@ SWEEP_PAGE = "sweep.html"
 SWEEP_PLOTS = ("pareto.png", "influence.png", "axis_*.png")
 
 
-def figure(subject: Report | SweepResult, kind: str) -> "Figure":
+def figure(subject: Report | SweepTable, kind: str) -> "Figure":
     if kind not in (plots := _plots(subject)):
         raise InputError(f"this report has no '{kind}' plot", suggest(kind, plots))
     return _styled(plots[kind])
 
 
-def sweep_figure(sweep: SweepResult, x: str, y: str, by: str | None) -> "Figure":
+def sweep_figure(sweep: SweepTable, x: str, y: str, by: str | None) -> "Figure":
     from shardsim.report.plots.sweep import against
 
     return _styled(partial(against, sweep, x, y, by))
 
 
 def files(report: Report, *, plots: bool) -> dict[str, Writer]:
-    """What a run writes besides its JSON and its outputs."""
+    """Returns what a run writes besides its JSON and its outputs."""
     contents = csv_files(report)
     if plots:
         from shardsim.report.page import page
@@ -42,7 +42,7 @@ def files(report: Report, *, plots: bool) -> dict[str, Writer]:
     return {name: content_writer(content) for name, content in contents.items()}
 
 
-def sweep_files(sweep: SweepResult) -> dict[str, Writer]:
+def sweep_files(sweep: SweepTable) -> dict[str, Writer]:
     from shardsim.report.page import sweep_page
 
     pictures = _pictures(sweep)
@@ -52,7 +52,7 @@ def sweep_files(sweep: SweepResult) -> dict[str, Writer]:
 
 
 def plot_files(
-    subject: Report | SweepResult, kinds: Sequence[str] | None, file_format: str
+    subject: Report | SweepTable, kinds: Sequence[str] | None, file_format: str
 ) -> dict[str, Writer]:
     pictures = _pictures(subject, kinds, file_format)
     return {f"{kind}.{file_format}": content_writer(each) for kind, each in pictures.items()}
@@ -64,10 +64,10 @@ def notebook_html(report: Report) -> str:
     return fragment(report, _pictures(report, ["utilization"]))
 
 
-def _plots(subject: Report | SweepResult) -> dict[str, Callable[[], "Figure"]]:
+def _plots(subject: Report | SweepTable) -> dict[str, Callable[[], "Figure"]]:
     from shardsim.report.plots import PLOTS, sweep
 
-    if isinstance(subject, SweepResult):
+    if isinstance(subject, SweepTable):
         return sweep.plots_of(subject)
     return {kind: partial(p.draw, subject) for kind, p in PLOTS.items() if p.applies(subject)}
 
@@ -82,7 +82,7 @@ def _styled(draw: Callable[[], "Figure"]) -> "Figure":
 
 
 def _pictures(
-    subject: Report | SweepResult, kinds: Sequence[str] | None = None, file_format: str = "png"
+    subject: Report | SweepTable, kinds: Sequence[str] | None = None, file_format: str = "png"
 ) -> dict[str, bytes]:
     from shardsim.report.plots.style import as_bytes
 

@@ -10,12 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from shardsim.report.units import change, counted, duration, energy, size
-from shardsim.results.records import (
+from shardsim.results.fields import (
     NumericError,
     OpResult,
     Report,
     TableResult,
     longest_first,
+    ops_as_written,
     simulated_ops,
 )
 
@@ -51,14 +52,20 @@ def chips(count: int, name: str) -> str:
 
 
 def listed_ops(report: Report) -> dict[str, OpResult]:
-    """Ops whose time was given are left to `accounts`, if they would crowd out the others."""
-    is_crowded = len(report.ops) > _MANY_OPS
-    return (is_crowded and simulated_ops(report)) or report.ops
+    """Returns the ops as written, less any given ones if those would crowd out the others."""
+    ops = ops_as_written(report)
+    simulated = simulated_ops(ops)
+    return simulated if simulated and len(ops) > _MANY_OPS else ops
 
 
 def accounts(report: Report) -> Iterator[str]:
-    """How much of the time was given, and how the rest compares with what was measured."""
-    simulated = simulated_ops(report).values()
+    """Yields how much was given or replayed, and how the rest compares with measurements."""
+    simulated = simulated_ops(report.ops).values()
+    if replayed := sum(op.replayed for op in simulated):
+        yield (
+            f"Replayed from equal ops: {replayed:,} of {counted(len(simulated), 'op')}; "
+            "--no-replay simulates them all"
+        )
     if given := len(report.ops) - len(simulated):
         share = report.given_ns / (report.time_ns or 1)
         yield (
@@ -75,7 +82,7 @@ def accounts(report: Report) -> Iterator[str]:
 
 
 def describe_settings(settings: dict[str, Any]) -> str:
-    """The choices that matter most to a matmul's time, on one line."""
+    """Returns the choices that matter most to a matmul's time, on one line."""
     program = settings.get("program", {})
     keys = ("in0_block_w", "per_core_m", "per_core_n")
     parts = [program.get("kind"), *(f"{key}={program[key]}" for key in keys if key in program)]
@@ -97,6 +104,7 @@ def _op_table(report: Report) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     table.add_column("op", overflow="fold")
     columns = {
+        "rounds": [f"{op.rounds:,}" if op.repeat else "" for op in ops],
         "time": [duration(op.time_ns) for op in ops],
         "measured": [duration(op.measured_ns) if op.measured_ns else "" for op in ops],
         "miss": [change(op.measured_ns or 0, op.time_ns) for op in ops],
@@ -106,7 +114,7 @@ def _op_table(report: Report) -> Table:
         "bottleneck": [op.bottleneck for op in ops],
     }
     shown = {heading: cells for heading, cells in columns.items() if any(cells)}
-    if "measured" in shown:
+    if "measured" in shown or "rounds" in shown:
         del shown["NoC"]  # to keep within 80 columns
     for heading in shown:
         table.add_column(
@@ -121,9 +129,10 @@ def _details(report: Report) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", overflow="fold", max_width=24)
     table.add_column(overflow="fold")
-    is_crowded = len(listed := listed_ops(report)) > _MANY_OPS
-    for name in longest_first(report)[:_FEW_OPS] if is_crowded else listed:
-        table.add_row(Text(name), Text("\n".join(filter(None, _op_lines(report.ops[name])))))
+    listed = listed_ops(report)
+    described = longest_first(listed)[:_FEW_OPS] if len(listed) > _MANY_OPS else list(listed)
+    for name in described:
+        table.add_row(Text(name), Text("\n".join(filter(None, _op_lines(listed[name])))))
     return table
 
 
@@ -131,6 +140,8 @@ def _op_lines(op: OpResult) -> Iterator[str]:
     if op.inserted:
         memory = op.settings["memory"]
         yield f"inserted, to put it in {memory['buffer']}, {memory['layout']}, as {memory['pages']}"
+    if op.rounds > 1 and op.cycles:
+        yield f"{duration(op.time_ns / op.rounds)} a round"
     yield describe_settings(op.settings)
     yield op.bottleneck_detail
     for stack in dict.fromkeys(tuple(table.stack) for table in op.tables.values()):
@@ -147,12 +158,11 @@ def _stack_lines(names: tuple[str, ...], tables: list[TableResult]) -> Iterator[
     if dropped := sum(table.dropped_ids for table in tables):
         parts.append(f"{dropped:,} dropped")
     yield ", ".join(parts)
+    batches = f" all {first.batches} batches" if first.batches > 1 else ""
+    minibatches = ", with minibatches" if first.needs_minibatches else ""
     yield (
-        "limits that fit" + f" all {first.batches} batches" * (first.batches > 1) + ": "
-        f"{first.fitting_max_ids_per_partition} ids and "
-        f"{first.fitting_max_unique_ids_per_partition} unique ids per partition"
-        + ", with minibatches"
-        * first.needs_minibatches
+        f"limits that fit{batches}: {first.fitting_max_ids_per_partition} ids and "
+        f"{first.fitting_max_unique_ids_per_partition} unique ids per partition{minibatches}"
     )
 
 

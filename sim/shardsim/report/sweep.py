@@ -7,19 +7,19 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.report.units import labelled
-from shardsim.results.sweep import SweepResult
+from shardsim.results.sweep import SweepTable
 
 _ROWS_SHOWN = 5
 
 
-def headline(sweep: SweepResult) -> str:
+def headline(sweep: SweepTable) -> str:
     counts = Counter(row["status"] for row in sweep.rows)
     counts["reused"] = sum(row["reused"] for row in sweep.rows)
     tally = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
     return f"{sweep.name}: {len(sweep.rows)} points ({tally})"
 
 
-def sweep_summary(sweep: SweepResult) -> Iterator[RenderableType]:
+def sweep_summary(sweep: SweepTable) -> Iterator[RenderableType]:
     yield Text(headline(sweep), "bold")
     if front := sweep.pareto:
         yield Text("The best:" if len(sweep.objectives) == 1 else "Points that no other beats:")

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from shardsim.results.records import Record, Report
+from shardsim.results.fields import Fields, Report
 
 _LEFT_TO_THE_JSON = {"settings", "tables", "kernels"}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -27,10 +27,10 @@ def flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield f"{prefix}{key}", value
 
 
-def _csv(records: Mapping[str, Record]) -> bytes:
+def _csv(entries: Mapping[str, Fields]) -> bytes:
     rows = [
-        {"name": name} | dict(flattened(record.model_dump(exclude=_LEFT_TO_THE_JSON)))
-        for name, record in records.items()
+        {"name": name} | dict(flattened(entry.model_dump(exclude=_LEFT_TO_THE_JSON)))
+        for name, entry in entries.items()
     ]
     columns = list(dict.fromkeys(["name", *(key for row in rows for key in row)]))
     return csv_table(columns, rows)

@@ -8,10 +8,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.config.writing import set_flags
+from shardsim.report.result import TuneResult
 from shardsim.report.summary import describe_error, listed_ops, text_table, title
 from shardsim.report.units import change, duration
-from shardsim.results.records import OpResult, Report, TensorResult, simulated_ops
-from shardsim.results.tuning import TuneResult
+from shardsim.results.fields import OpResult, Report, TensorResult, ops_as_written, simulated_ops
 
 _MOST_FLAGS = 24  # past these, the tuned workload is the better way to have them
 _CLASSES = {"dram_sharded": "DRAMSharded", "mcast_1d": "1D", "mcast_2d": ""}
@@ -28,17 +28,20 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     times = f"{duration(before.time_ns)} -> {duration(after.time_ns)}"
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
-    listed = {name: op for name, op in listed_ops(after).items() if name in before.ops}
+    earlier = ops_as_written(before)
+    listed = {name: op for name, op in listed_ops(after).items() if name in earlier}
     if not listed:
         yield Text("Every op's time is given, so there is nothing to tune.")
         return
     if before.given_ns:
-        old, new = (sum(op.time_ns for op in simulated_ops(r).values()) for r in (before, after))
+        old, new = (
+            sum(op.time_ns for op in simulated_ops(r.ops).values()) for r in (before, after)
+        )
         yield Text(
             f"The simulated ops alone: {duration(old)} -> {duration(new)} ({change(old, new)})"
         )
     rows = [
-        (name, duration(before.ops[name].time_ns), duration(op.time_ns), _outcome(op))
+        (name, duration(earlier[name].time_ns), duration(op.time_ns), _outcome(op))
         for name, op in listed.items()
     ]
     yield text_table(("op", "before", "after", "now bound by"), rows)
@@ -50,18 +53,18 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
 
 
 def _ttnn_configs(report: Report, ops: dict[str, OpResult]) -> Iterator[Text]:
-    """Each once, under the names of all the ops that use it."""
+    """Yields each config once, under the names of all the ops that use it."""
     users = defaultdict(list)
     for name, op in ops.items():
         if op.op == "matmul" and "fidelity" in op.settings:
             fidelity = f"ttnn.MathFidelity.{_FIDELITIES[op.settings['fidelity']]}"
             tensors = {key: report.tensors.get(op.settings[key]) for key in ("lhs", "rhs")}
             places = (f"\n# {key}: {_place(tensor)}" for key, tensor in tensors.items() if tensor)
-            users[f"at {fidelity}{''.join(places)}\n{ttnn_config(op.settings['program'])}"].append(
-                name
-            )
+            config = f"at {fidelity}{''.join(places)}\n{ttnn_config(op.settings['program'])}"
+            users[config].append(name)
     for config, (first, *others) in users.items():
-        yield Text(f"\n# {first!r}{f' and {len(others)} like it' * bool(others)}, {config}")
+        alike = f" and {len(others)} like it" if others else ""
+        yield Text(f"\n# {first!r}{alike}, {config}")
 
 
 def _place(tensor: TensorResult) -> str:

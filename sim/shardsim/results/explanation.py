@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 
 
 @dataclass(frozen=True)

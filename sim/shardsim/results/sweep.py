@@ -5,13 +5,10 @@ import os
 from dataclasses import asdict, dataclass
 from operator import le
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from shardsim.config.errors import InputError
 from shardsim.config.text import read_text
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SWEEP_FILE, ROWS_FILE = "sweep.json", "results.csv"
 FORMAT_VERSION = 1
@@ -29,8 +26,8 @@ Direction = Literal["min", "max"]
 
 
 @dataclass(frozen=True, repr=False)
-class SweepResult:
-    """`rows` has a dict for each point, and `commands` the line that reruns each."""
+class SweepTable:
+    """The data of a sweep: a row for each point, and the command that reruns each."""
 
     name: str
     axes: list[str]
@@ -40,13 +37,8 @@ class SweepResult:
 
     @property
     def pareto(self) -> list[Row]:
-        """The rows that no other beats in every objective, best first by the first objective."""
+        """Returns the rows that no other beats in every objective, best first by the first one."""
         return pareto_front(self.rows, self.objectives)
-
-    def plot(self, x: str, y: str = "time_ns", by: str | None = None) -> "Figure":
-        from shardsim.report import rendering
-
-        return rendering.sweep_figure(self, x, y, by)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -62,15 +54,15 @@ class SweepResult:
             raise InputError(problem, "run the sweep again; finished points are reused") from None
 
     def __repr__(self) -> str:
-        return f"<SweepResult of {self.name}: {len(self.rows)} rows over {self.axes}>"
+        return f"<{type(self).__name__} of {self.name}: {len(self.rows)} rows over {self.axes}>"
 
 
-def stored_form(result: SweepResult) -> bytes:
+def stored_form(result: SweepTable) -> bytes:
     return json.dumps({"format_version": FORMAT_VERSION} | asdict(result), indent=1).encode()
 
 
 def costs(row: Row, objectives: dict[str, Direction]) -> list[float] | None:
-    """Lower is better in each. None if the point has no result."""
+    """Returns a row's objectives so that lower is better, or None if it has no result."""
     if row["status"] != "ok" or any(row[name] is None for name in objectives):
         return None
     return [row[name] if way == "min" else -row[name] for name, way in objectives.items()]

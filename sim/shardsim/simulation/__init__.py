@@ -1,1 +1,1 @@
-"""Loads a workload, places its tensors, schedules its ops on a chip, and returns a `Result`."""
+"""Runs a planned graph: it dispatches tasks, replays equal ones, and computes the values."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from shardsim.config.errors import under
-from shardsim.results.records import NumericError
-from shardsim.simulation.agenda import Agenda, Progress
-from shardsim.simulation.limits import check_room_for_values
+from shardsim.config.progress import Progress
+from shardsim.ops.plan import Port
+from shardsim.planning.graph import Task, TaskGraph
+from shardsim.planning.limits import check_room_for_values
+from shardsim.results.fields import NumericError
 from shardsim.tensors.dtypes import Array
 from shardsim.tensors.values import Kept, Values
 
@@ -20,49 +21,46 @@ class Evaluation:
     errors: dict[str, NumericError] = field(default_factory=dict)
 
 
-def evaluate(agenda: Agenda, progress: Progress) -> Evaluation:
-    check_room_for_values(agenda)
+def evaluate(graph: TaskGraph, progress: Progress) -> Evaluation:
+    check_room_for_values(graph)
     evaluation = Evaluation()
     written: dict[str, Values] = {}
-    for position, task in enumerate(agenda.tasks):
-        if task.inserted:  # it changes no value, so ops simply go on reading the original
+    for position, task in enumerate(graph.nodes):
+        if task.is_inserted:  # it changes no value, so ops simply go on reading the original
             continue
-        progress(f"Computing {task.name}", position / len(agenda.tasks))
-        operands, error = _Operands(agenda, written), _ErrorSums()
+        progress(f"Computing {task.name}", position / len(graph.nodes))
+        operands, error = _Operands(graph, task, written), _ErrorSums()
         # Overflow and NaN are results to report, not faults.
-        with (
-            agenda.workload.document.locating(),
-            under("ops", task.name),
-            np.errstate(all="ignore"),
-        ):
-            outputs = task.plan.compute(operands)
-            for expected in task.plan.reference(operands):
-                error.add(outputs[expected.output].rows(expected.rows), expected.values)
+        with graph.blaming(task), np.errstate(all="ignore"):
+            by_port = task.plan.compute(operands)
+            for expected in task.op.reference(task.context, operands):
+                error.add(by_port[expected.port].rows(expected.rows), expected.values)
+        outputs = {task.outputs[port]: values for port, values in by_port.items()}
         evaluation.outputs |= outputs
-        written |= {agenda.aliases.get(name, name): values for name, values in outputs.items()}
-        if outputs and not task.facts.is_given:
+        written |= {graph.aliases.get(name, name): values for name, values in outputs.items()}
+        if outputs and not task.summary.is_given:
             evaluation.errors[task.name] = error.summary()
     return evaluation
 
 
-class _Operands(Mapping[str, Values]):
-    """The current values by name. Generated ones are kept for one op, to bound host memory."""
+class _Operands(Mapping[Port, Values]):
+    """Gives one op's operands by port. Generated ones are kept only that long, to save memory."""
 
-    def __init__(self, agenda: Agenda, written: dict[str, Values]) -> None:
-        self._agenda, self._written = agenda, written
+    def __init__(self, graph: TaskGraph, task: Task, written: dict[str, Values]) -> None:
+        self._inputs, self._names, self._written = graph.inputs, task.context.names, written
         self._kept: dict[str, Values] = {}
 
-    def __getitem__(self, name: str) -> Values:
-        name = self._agenda.aliases.get(name, name)
+    def __getitem__(self, port: Port) -> Values:
+        name = self._names[port]
         if name not in self._kept:
-            self._kept[name] = Kept(self._written.get(name) or self._agenda.inputs[name].values())
+            self._kept[name] = Kept(self._written.get(name) or self._inputs[name].values())
         return self._kept[name]
 
-    def __iter__(self) -> Iterator[str]:
-        return iter({**self._agenda.inputs, **self._written})
+    def __iter__(self) -> Iterator[Port]:
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len({**self._agenda.inputs, **self._written})
+        return len(self._names)
 
 
 @dataclass

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import one_of
+from shardsim.tensors.blocks import BLOCK_VALUES
 
 Array = NDArray[Any]
 Ints = NDArray[np.int64]
 
 TILE = 32
-BLOCK_VALUES = 16  # in a block float, this many values share an exponent
 
 DTypeName = Literal[
     "f64", "f32", "f16", "bf16", "bfp8", "bfp4", "i8", "i16", "i32", "i64", "u8", "u32"

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from shardsim.compiling import entry_point, step
 from shardsim.config.integers import round_up
-from shardsim.tensors.dtypes import BLOCK_VALUES
+from shardsim.tensors.blocks import BLOCK_VALUES
 
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint32]

@@ -33,6 +33,11 @@ class TensorType:
         return self.shape[-1] if self.shape else 1
 
     @property
+    def height(self) -> int:
+        """Returns the length of the last axis but one, which tiles pad."""
+        return self.shape[-2] if len(self.shape) > 1 else 1
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape)
 

@@ -8,14 +8,15 @@ from functools import cache
 from pathlib import Path
 
 from shardsim.config.errors import InputError
+from shardsim.config.progress import Progress, no_progress
 from shardsim.explore import points
 from shardsim.explore.cluster import cluster_workers
 from shardsim.explore.sweeps.search import batches
 from shardsim.explore.sweeps.store import Store
 from shardsim.explore.sweeps.study import Study, SweepSource
 from shardsim.explore.workers import Workers, local_workers
-from shardsim.results.sweep import COLUMNS, Row, SweepResult
-from shardsim.simulation.agenda import Progress
+from shardsim.report.result import SweepResult
+from shardsim.results.sweep import COLUMNS, Row
 
 _QUEUED_FOR_EACH_WORKER = 2
 
@@ -26,13 +27,17 @@ def sweep(
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    replay: bool = True,
 ) -> SweepResult:
     """Runs a sweep from a path, a shipped name or a dict.
 
     With `out`, each point is stored there as it finishes, and is reused by a later call. `jobs` is
     the number of worker processes, by default one for each core. `scheduler` is a Dask address.
+    `replay` is as for `simulate`.
     """
-    return run_study(Study(source), None if out is None else Path(out), jobs, scheduler)
+    return run_study(
+        Study(source, replay=replay), None if out is None else Path(out), jobs, scheduler
+    )
 
 
 def run_study(
@@ -42,7 +47,7 @@ def run_study(
     scheduler: str | None,
     *,
     plots: bool = True,
-    progress: Progress = lambda doing, done: None,
+    progress: Progress = no_progress,
 ) -> SweepResult:
     if scheduler and jobs is not None:
         raise InputError("a scheduler brings its own workers", "leave it out", "jobs")
@@ -89,16 +94,16 @@ class _Runner:
         study = self._study
         known = study.grid.point(index)
         try:
-            workload = study.workload(known)
-            known |= points.resources(workload.hardware)
-            key = points.key_of(workload, study.needs_values, self._digest)
+            job = points.Job(study.workload(known), not study.needs_values, study.replay)
+            known |= points.resources(job.workload.hardware)
+            key = points.key_of(job, self._digest)
         except InputError as error:
             return self._add(index, known | points.infeasible(error))
         if broken := self._broken_constraint(known):
             return self._add(index, known | broken)
         if self._store and (outcome := self._store.recall(key)):
             return self._add(index, known | outcome | {"reused": 1})
-        self._running[self._workers.submit(workload, study.needs_values)] = index, key, known
+        self._running[self._workers.submit(job)] = index, key, known
         return None
 
     def _collect(self, *, block: bool) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shardsim.report import rendering
 from shardsim.report.tables import csv_line, csv_table
-from shardsim.results.sweep import ROWS_FILE, SWEEP_FILE, Row, SweepResult, stored_form
+from shardsim.results.sweep import ROWS_FILE, SWEEP_FILE, Row, SweepTable, stored_form
 from shardsim.results.writing import content_writer, write_files
 
 
@@ -35,7 +35,7 @@ class Store:
         with (self._folder / ROWS_FILE).open("ab") as file:
             file.write(csv_line(self._columns, row))
 
-    def finish(self, result: SweepResult, *, plots: bool) -> None:
+    def finish(self, result: SweepTable, *, plots: bool) -> None:
         """Rewrites the table in the order of the points."""
         table = csv_table(self._columns, result.rows)
         data = {ROWS_FILE: table, SWEEP_FILE: stored_form(result)}

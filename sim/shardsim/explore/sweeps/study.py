@@ -18,7 +18,7 @@ from shardsim.config.writing import set_flags
 from shardsim.explore.sweeps.axes import MAX_POINTS, Grid, Point, axis_values
 from shardsim.explore.sweeps.constraints import Constraint, check_numeric
 from shardsim.results.sweep import FIGURES, RESOURCES, Direction
-from shardsim.simulation.workload import Workload, resolve
+from shardsim.workload.loading import Workload, resolve
 
 SweepSource = str | os.PathLike[str] | Mapping[str, Any]
 Search = Literal["grid", "random", "optuna"]
@@ -65,7 +65,8 @@ class SweepKeys(Settings):
 
 
 class Study:
-    def __init__(self, source: SweepSource) -> None:
+    def __init__(self, source: SweepSource, *, replay: bool = True) -> None:
+        self.replay = replay
         if isinstance(source, Mapping):
             document = Document(dict(source))
         else:
@@ -110,6 +111,8 @@ class Study:
         if not isinstance(overrides.get("hardware", {}), Mapping):
             hardware = overrides.pop("hardware")
             words += ["--hw", hardware if isinstance(hardware, str) else "HARDWARE"]
+        if not self.replay:
+            words.append("--no-replay")
         return f"{shlex.join(words)} {set_flags(overrides)}".strip()
 
     def _inputs(self, point: Point) -> dict[str, Any]:
@@ -120,7 +123,7 @@ class Study:
         return {key: self._with_paths(key, inputs[key]) for key in keys}
 
     def _with_paths(self, key: str, value: Any) -> Any:
-        """A path in the file starts from the file's folder."""
+        """Returns a value in which every path starts from the sweep file's folder."""
         if isinstance(value, Mapping):
             return {name: self._with_paths(f"{key}.{name}", each) for name, each in value.items()}
         is_data = _DATA_KEY.fullmatch(key)

@@ -1,16 +1,25 @@
-"""A time that no simulation of a planned workload can beat."""
+"""A time that a workload cannot beat, by which tuning skips settings without simulating them."""
 
-from shardsim.ops.matmul.kernels import compute_cycles
-from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.simulation.agenda import Agenda
+from shardsim.planning.graph import Task, TaskGraph
 
 _ROUNDING = 0.99  # the simulation keeps whole picoseconds and reports whole cycles
 
 
-def least_time_ns(agenda: Agenda) -> float:
-    """A task starts after those it waits for, and a compute kernel does its work step by step."""
-    ends: list[float] = []
-    for task in agenda.tasks:
-        cycles = compute_cycles(task.plan.work) if isinstance(task.plan, MatmulPlan) else 0
-        ends.append(max((ends[earlier] for earlier in task.waits_for), default=0) + cycles)
-    return _ROUNDING * max(ends) * 1000 / agenda.workload.hardware.clock_mhz
+class Bounds:
+    """A task starts after those that it waits for, and lasts at least its plan's least cycles."""
+
+    def __init__(self, graph: TaskGraph, tuned: list[Task]) -> None:
+        names = {task.name for task in tuned}
+        self._clock_mhz = graph.workload.hardware.clock_mhz
+        self._tasks = [
+            (task.waits_for, None if task.name in names else task.plan.least_cycles)
+            for task in graph.nodes
+        ]
+
+    def least_time_ns(self, tuned_cycles: float) -> float:
+        """Returns the bound if each tuned task takes that long, and the rest keep their plans."""
+        ends: list[float] = []
+        for waits_for, cycles in self._tasks:
+            start = max((ends[earlier] for earlier in waits_for), default=0)
+            ends.append(start + (tuned_cycles if cycles is None else cycles))
+        return _ROUNDING * max(ends) * 1000 / self._clock_mhz

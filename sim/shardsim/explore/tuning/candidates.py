@@ -1,69 +1,55 @@
-"""The settings that tuning tries for one op, as overrides. Planning refuses the illegal ones."""
+"""The settings that tuning tries for one op. Only that op is planned again for each."""
 
-from collections.abc import Iterator
-from itertools import product
-from typing import Any, get_args
+from dataclasses import dataclass
 
-from shardsim.config.integers import largest_divisor
-from shardsim.explore.variants import Overrides
-from shardsim.hardware.spec import FidelityName
-from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.ops.matmul.work import Brief
-from shardsim.simulation.workload import Workload
+from shardsim.config.document import Document
+from shardsim.config.errors import InputError
+from shardsim.explore.tuning.bounds import Bounds
+from shardsim.ops.base import Alternative
+from shardsim.ops.registry import parse_op
+from shardsim.planning.graph import Task, TaskGraph
+from shardsim.planning.passes import replan
+from shardsim.tensors.memory import Memory
 
-_K_STEPS = (1, 2, 4, 8, 16, 32)  # each stands for the largest divisor of K up to it
-_FEW_SHARDS = 8
-
-
-def matmul_candidates(
-    plan: MatmulPlan, workload: Workload, *, any_fidelity: bool
-) -> list[Overrides]:
-    brief, op = plan.brief, f"ops.{plan.name}"
-    k_tiles, chosen = brief.problem.tiles("k"), plan.facts.chosen
-    k_steps = sorted({largest_divisor(k_tiles, most) for most in _K_STEPS})
-    activation = brief.program.model_dump(
-        mode="json", include={"fused_activation"}, exclude_defaults=True
-    )
-    # Naming a program changes the default fidelity, so each candidate states one.
-    fidelities = get_args(FidelityName) if any_fidelity else [chosen.get("fidelity")]
-    numerics = [{f"{op}.fidelity": each} for each in fidelities] if "fidelity" in chosen else [{}]
-    return [
-        {f"{op}.program": program | {"in0_block_w": k_step} | activation} | fidelity | memories
-        for (program, sharding), k_step, fidelity in product(_programs(brief), k_steps, numerics)
-        for memories in _memories(plan, workload, sharding)
-    ]
+IN_USE = Alternative("the settings in use", {})
 
 
-def _programs(brief: Brief) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each with the L1 sharding of lhs that it can use."""
-    hardware, problem = brief.site.hardware, brief.problem
-    for team in range(1, min(hardware.limits.workers_per_channel or 2, 3) + 1):
-        few = {
-            "layout": "width_sharded",
-            "shards": largest_divisor(problem.tiles("k"), _FEW_SHARDS),
-        }
-        yield {"kind": "dram_sharded", "num_workers_per_dram_bank": team}, few
-    columns, rows = hardware.dense_cores.grid
-    for height, wide in product(sorted({rows, max(rows // 2, 1)}), (True, False)):
-        layout = "width_sharded" if wide else "height_sharded"
-        yield {"kind": "mcast_1d", "grid": [columns, height], "mcast_in0": wide}, {"layout": layout}
-    for transposed in (False, True):
-        across, down = map(problem.tiles, "mn" if transposed else "nm")
-        even = largest_divisor(across, columns), largest_divisor(down, rows)
-        for grid in dict.fromkeys([(columns, rows), even]):
-            program = {"kind": "mcast_2d", "grid": list(grid), "transpose_mcast": transposed}
-            yield program, {"layout": "block_sharded"}
+@dataclass(frozen=True)
+class Candidate:
+    alternative: Alternative
+    least_ns: float  # of the whole workload
+    rounding: str | None  # all that the op's values depend on
 
 
-def _memories(
-    plan: MatmulPlan, workload: Workload, sharding: dict[str, Any]
-) -> Iterator[Overrides]:
-    """As given; as the program would have them; and that with lhs sharded in L1."""
-    brief = plan.brief
-    names = [name for name in (brief.lhs, brief.rhs, brief.bias) if name in workload.tensors]
-    placed = [name for name in names if name and workload.tensors[name].memory.model_fields_set]
-    freed: Overrides = {f"tensors.{name}.memory": None for name in placed}
-    yield {}
-    yield freed
-    if brief.lhs in names:
-        yield freed | {f"tensors.{brief.lhs}.memory": {"buffer": "l1"} | sharding}
+def candidates(graph: TaskGraph, rounds: list[Task], *, any_fidelity: bool) -> list[Candidate]:
+    """Returns the settings in use and then every other legal plan, the most promising first.
+
+    `rounds` are the tasks of one op. If the op offers no other settings, the list is empty.
+    """
+    task, bounds = rounds[0], Bounds(graph, rounds)
+    others = list(task.op.search_space(task.context, task.plan, any_fidelity=any_fidelity))
+    if not others:
+        return []
+    found: dict[object, Candidate] = {}
+    for alternative in [IN_USE, *others]:
+        try:
+            tasks = _planned(graph, task, alternative)
+        except InputError:  # it is not legal here, or does not fit
+            continue
+        key, plan = (alternative.wins, *(each.plan.key for each in tasks)), tasks[-1].plan
+        if key not in found:
+            least_ns = bounds.least_time_ns(plan.least_cycles)
+            found[key] = Candidate(alternative, least_ns, plan.rounding)
+    # The settings in use go first, so that a tie changes nothing.
+    return sorted(found.values(), key=lambda each: (each.alternative is not IN_USE, each.least_ns))
+
+
+def _planned(graph: TaskGraph, task: Task, alternative: Alternative) -> list[Task]:
+    keys = task.op.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    op = parse_op(Document(keys).overridden(alternative.keys).data, {})
+    memories = {
+        name: Memory.parse(memory or {})
+        for port, memory in alternative.memories.items()
+        if (name := task.context.names[port]) in graph.inputs
+    }
+    return replan(graph, task, op, memories)

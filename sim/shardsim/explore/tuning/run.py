@@ -3,25 +3,27 @@
 import glob
 import math
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from shardsim.config.errors import InputError, SimulationError
+from shardsim.config.progress import Progress, no_progress
 from shardsim.config.shipped import shipped
-from shardsim.explore.tuning.bounds import least_time_ns
-from shardsim.explore.tuning.candidates import matmul_candidates
-from shardsim.explore.tuning.stretches import carried_over, likeness, stretches
-from shardsim.explore.variants import Overrides, fitting_limits
+from shardsim.explore.points import Job
+from shardsim.explore.tuning.candidates import Candidate, candidates
+from shardsim.explore.variants import Overrides, overrides_of
 from shardsim.explore.workers import Workers, local_workers
 from shardsim.hardware.loading import HardwareSource, load_hardware
-from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.results.records import Report
-from shardsim.results.tuning import TuneResult
-from shardsim.simulation.agenda import Agenda, Progress
-from shardsim.simulation.run import execute, prepare, simulate
-from shardsim.simulation.workload import Workload, WorkloadSource, resolve
+from shardsim.ops.base import Alternative
+from shardsim.planning.graph import Task, TaskGraph, rounds_by_op
+from shardsim.planning.passes import plan, prepare
+from shardsim.report.result import Result, TuneResult
+from shardsim.results.fields import ops_as_written
+from shardsim.simulation.run import execute
+from shardsim.workload.loading import Workload, WorkloadSource, resolve
+from shardsim.workload.overrides import overridden
+from shardsim.workload.subgraphs import subgraphs
 
 
 def tune(
@@ -31,159 +33,130 @@ def tune(
     overrides: Mapping[str, Any] | None = None,
     max_error: float | None = None,
     jobs: int | None = None,
+    replay: bool = True,
 ) -> TuneResult:
     """Finds the fastest program, blocking and sharding of each matmul, and id limits that fit.
 
     With `max_error`, fidelity is tuned too, and no matmul's relative L2 error is left above it.
+    All the rounds of a repeated op get the same settings. `replay` is as for `simulate`.
     """
-    return tune_agenda(prepare(workload, hardware, overrides), max_error, jobs)
+    return tune_graph(prepare(workload, hardware, overrides), max_error, jobs, replay=replay)
 
 
-def tune_agenda(
-    agenda: Agenda,
+def tune_graph(
+    graph: TaskGraph,
     max_error: float | None,
     jobs: int | None,
-    progress: Progress = lambda doing, done: None,
+    *,
+    replay: bool,
+    progress: Progress = no_progress,
 ) -> TuneResult:
     if max_error is not None and not max_error >= 0:
         raise InputError(f"no error is below {max_error}", "use one such as 0.01", "max_error")
-    given, timing_only = agenda.workload, max_error is None
+    given, timing_only = graph.workload, max_error is None
     with local_workers(jobs) as workers:
-        before = execute(agenda, timing_only=timing_only, progress=progress)
-        overrides: Overrides = {}
-        tuners: dict[object, _Tuner] = {}
-        for stretch in stretches(given):
-            # Errors depend on values, and generated values on their tensors' names.
-            key = (timing_only and likeness(stretch)) or object()
-            if twin := tuners.get(key):
-                overrides |= carried_over(twin.overrides, twin.given, stretch)
-            else:
-                tuners[key] = _Tuner(stretch, max_error, workers, progress)
-                overrides |= tuners[key].run()
+        before = execute(graph, timing_only=timing_only, replay=replay, progress=progress)
+        tuner, overrides = _Tuner(max_error, replay, workers, progress), Overrides()
+        for subgraph in subgraphs(given):
+            overrides |= tuner.tune(subgraph)
     tuned = resolve(given, None, overrides)
-    after = simulate(tuned, timing_only=timing_only)
-    simulated = sum(tuner.simulated for tuner in tuners.values())
-    pruned = sum(tuner.pruned for tuner in tuners.values())
-    return TuneResult(before, after, overrides, _standing_alone(tuned, given), simulated, pruned)
+    after = execute(plan(tuned), timing_only=timing_only, replay=replay)
+    data = _standing_alone(tuned, given)
+    return TuneResult(Result(*before), Result(*after), overrides, data, tuner.tried, tuner.pruned)
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    least_ns: float
-    overrides: Overrides
-    workload: Workload
-    rounding: str  # all that its op's values depend on
-
-
+@dataclass
 class _Tuner:
-    def __init__(
-        self,
-        given: Workload,
-        max_error: float | None,
-        workers: Workers,
-        progress: Progress,
-    ) -> None:
-        self.given, self._max_error = given, max_error
-        self._workers, self._progress = workers, progress
-        self.overrides: Overrides = {}
-        self.simulated = self.pruned = 0
+    max_error: float | None
+    replay: bool
+    workers: Workers
+    progress: Progress
+    tried: int = 0
+    pruned: int = 0
+    _best_by_likeness: dict[object, Alternative | None] = field(default_factory=dict)
 
-    def run(self) -> Overrides:
-        for name, op in self.given.ops.items():
-            if op.op == "matmul":
-                self._tune_matmul(name)
-            elif op.op == "embedding_bag":
-                self._tune_limits(name)
-        return self.overrides
+    def tune(self, workload: Workload) -> Overrides:
+        graph, overrides = plan(workload), Overrides()
+        rounds = rounds_by_op(graph)
+        for name in list(rounds):
+            # Errors depend on values, and generated values on their tensors' names.
+            likeness = (self.max_error is None and _likeness(graph)) or object()
+            if likeness not in self._best_by_likeness:
+                self._best_by_likeness[likeness] = self._best(graph, rounds[name])
+            best = self._best_by_likeness[likeness]
+            if best and (changes := overrides_of(best, rounds[name][0], graph.workload)):
+                overrides |= changes
+                graph = prepare(graph.workload, None, changes)
+                rounds = rounds_by_op(graph)
+        return overrides
 
-    def _tune_matmul(self, name: str) -> None:
-        """Simulates in order of their bounds, until no bound is below the best time."""
-        queue, errors = self._candidates(name), dict[str, float]()
-        total, best, best_ns, simulated = len(queue), None, math.inf, 0
-        while queue := [each for each in queue if each.least_ns <= best_ns]:
-            self._progress(f"Tuning {name}", 1 - len(queue) / total)
-            batch, queue = queue[: 2 * self._workers.count], queue[2 * self._workers.count :]
-            futures = [self._workers.submit(each.workload, False) for each in batch]
-            for candidate, future in zip(batch, futures, strict=True):
+    def _best(self, graph: TaskGraph, rounds: list[Task]) -> Alternative | None:
+        """Simulates an op's candidates in order, until no bound is below the best time."""
+        task, errors = rounds[0], dict[str, float]()
+        queue = candidates(graph, rounds, any_fidelity=self.max_error is not None)
+        total, best, best_rank, tried = len(queue), None, (True, math.inf, False), 0
+        while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
+            self.progress(f"Tuning {task.written_name}", 1 - len(queue) / total)
+            batch, queue = queue[: 2 * self.workers.count], queue[2 * self.workers.count :]
+            workloads = [_with(each.alternative, task, graph.workload) for each in batch]
+            futures = [self.workers.submit(Job(each, True, self.replay)) for each in workloads]
+            for candidate, workload, future in zip(batch, workloads, futures, strict=True):
                 if (row := future.result())["status"] == "failed":
-                    raise SimulationError(f"a candidate for {name} failed: {row['reason']}")
-                time_ns = row.get("time_ns", math.inf)
-                if time_ns < best_ns and self._is_accurate(name, candidate, errors):
-                    best, best_ns = candidate, time_ns
-            simulated += len(batch)
-        self.simulated += simulated
-        self.pruned += total - simulated
-        if best is None:
-            least = min(errors.values(), default=math.inf)
-            problem = f"no program gives {name} an error of at most {self._max_error}"
-            raise InputError(
-                problem, f"use {1.01 * least:.3g} or more, or wider dtypes", "max_error"
-            )
-        self.overrides |= best.overrides
+                    raise SimulationError(f"a candidate for {task.name} failed: {row['reason']}")
+                if row["status"] != "ok":  # it does not fit beside the other ops
+                    continue
+                wins = candidate.alternative.wins
+                rank = wins != "always", row["time_ns"], wins == "if_faster"
+                if rank < best_rank and self._is_accurate(task, candidate, workload, errors):
+                    best, best_rank = candidate.alternative, rank
+            tried += len(batch)
+        self.tried += tried
+        self.pruned += total - tried
+        if best is None and errors:
+            problem = f"no program gives {task.written_name} an error of at most {self.max_error}"
+            fix = f"use {1.01 * min(errors.values()):.3g} or more, or wider dtypes"
+            raise InputError(problem, fix, "max_error")
+        return best
 
-    def _tune_limits(self, name: str) -> None:
-        """The least limits that lose no ids, since higher ones only take scratchpad."""
-        now = self._timed({})
-        limits = {f"ops.{name}.{k}": v for k, v in fitting_limits(now.ops[name]).items()}
-        drops_ids = any(table.dropped_ids for table in now.ops[name].tables.values())
-        self.simulated += 1
-        with suppress(InputError):  # only `auto` can split one id's samples into passes
-            if self._timed(limits).time_ns <= now.time_ns or drops_ids:
-                self.overrides |= limits
-
-    def _timed(self, overrides: Overrides) -> Report:
-        return simulate(self.given, overrides=self.overrides | overrides, timing_only=True).report
-
-    def _candidates(self, name: str) -> list[_Candidate]:
-        """The settings in use and every other legal plan, once each."""
-        current = prepare(self.given, None, self.overrides)
-        any_fidelity = self._max_error is not None
-        others = matmul_candidates(
-            _plan(current, name), current.workload, any_fidelity=any_fidelity
-        )
-        found: dict[str, _Candidate] = {}
-        for overrides in [{}, *others]:
-            try:
-                agenda = prepare(self.given, None, self.overrides | overrides)
-            except InputError:
-                continue
-            plan = _plan(agenda, name)
-            layouts = [tensor.layout.described() for tensor in agenda.tensors]
-            rounding = str((plan.work.numerics, plan.work.blocking.k_step))
-            candidate = _Candidate(least_time_ns(agenda), overrides, agenda.workload, rounding)
-            found.setdefault(str((plan.facts.chosen, layouts)), candidate)
-        in_use, *rest = found.values()  # it goes first, so that a tie changes nothing
-        return [in_use, *sorted(rest, key=lambda candidate: candidate.least_ns)]
-
-    def _is_accurate(self, name: str, candidate: _Candidate, errors: dict[str, float]) -> bool:
-        if self._max_error is None:
+    def _is_accurate(
+        self, task: Task, candidate: Candidate, workload: Workload, errors: dict[str, float]
+    ) -> bool:
+        if self.max_error is None or candidate.rounding is None:
             return True
         if candidate.rounding not in errors:
-            error = simulate(candidate.workload).ops[name].error
+            report = execute(plan(workload), timing_only=False).report
+            error = ops_as_written(report)[task.written_name].error
             errors[candidate.rounding] = (error and error.worst_relative) or 0
-        return errors[candidate.rounding] <= self._max_error
+        return errors[candidate.rounding] <= self.max_error
 
 
-def _plan(agenda: Agenda, name: str) -> MatmulPlan:
-    plan = next(task.plan for task in agenda.tasks if task.name == name)
-    assert isinstance(plan, MatmulPlan)
-    return plan
+def _with(alternative: Alternative, task: Task, workload: Workload) -> Workload:
+    return resolve(workload, None, overrides_of(alternative, task, workload))
+
+
+def _likeness(graph: TaskGraph) -> object:
+    """Returns what is equal for lone ops that differ only in their names, and so tune alike."""
+    task, workload = graph.nodes[-1], graph.workload
+    if len(workload.ops) > 1 or len(set(task.context.names.values())) < len(task.context.names):
+        return None
+    specs = [workload.tensors[name] for name in task.context.names.values()]
+    return task.plan.key, repr((task.op.anonymous(), [spec.memory for spec in specs]))
 
 
 def _standing_alone(workload: Workload, given: Workload) -> dict[str, Any]:
-    """As data that means the same from any folder."""
-    document, chip = workload.document, workload.hardware
+    """Returns a workload as data that means the same from any folder."""
+    chip, shared = workload.hardware, workload.repeats
     is_preset = chip.name in shipped("hw_configs") and load_hardware(chip.name) == chip
     changes: Overrides = {
         "hardware": chip.name if is_preset else chip.model_dump(exclude_none=True)
     }
     for name, op in workload.ops.items():
         if op.measured_ns is not None and op != given.ops[name]:  # with other settings
-            changes[f"ops.{name}.measured_ns"] = None
+            changes[f"ops.{shared.get(name, name)}.measured_ns"] = None
     for name, spec in workload.tensors.items():
         if spec.file is not None:
-            folder = document.folder_of(("tensors", name, "file"))
+            folder = workload.locations.folder_of(("tensors", name, "file"))
             file = Path(spec.file).expanduser()
             start = folder if (folder / file).exists() else Path(glob.escape(str(folder)))
             changes[f"tensors.{name}.file"] = str(start / file)
-    return document.overridden(changes).data
+    return overridden(workload.document, changes).data

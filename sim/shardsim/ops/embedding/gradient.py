@@ -1,42 +1,41 @@
 """The values of `embedding_backward`: each gradient row is added to the row that its id names."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from shardsim.ops.base import Expected, Tensors
 from shardsim.ops.common import reduce_in_order
 from shardsim.ops.sparse.entries import starts_run
-from shardsim.ops.sparse.reference import weighted_sums
 from shardsim.tensors.dtypes import TILE, Array, DTypeName, Ints, convert, storage
 from shardsim.tensors.values import Patched, TensorType, Values, Zeros
 
 
 @dataclass(frozen=True)
 class Gradient:
-    name: str
     type: TensorType
     ids: Ints
-    in_grad: str
     padding: int | None
     accumulate: DTypeName
     truncates: bool  # as Tensix does when it stores a bf16 sum
 
     @property
     def positions(self) -> Ints:
-        """Of the ids that get a gradient."""
+        """Returns the positions of the ids that get a gradient."""
         return np.flatnonzero(self.ids != (-1 if self.padding is None else self.padding))
 
     @property
+    def flops(self) -> int:
+        return len(self.positions) * self.type.columns
+
+    @property
     def host_bytes(self) -> int:
-        """The gradients and their sums, each in two types."""
+        """Returns the room for the gradients and their sums, each of which is held in two types."""
         return 16 * len(self.ids) * self.type.columns
 
-    def values(self, tensors: Tensors, positions: Ints, columns: list[range]) -> dict[str, Values]:
+    def summed(self, in_grad: Values, positions: Ints, columns: list[range]) -> Values:
         """Adds the gradients at those positions, one by one in that order, in those columns."""
         touched, targets = np.unique(self.ids[positions], return_inverse=True)
-        rows = tensors[self.in_grad].rows(positions)
+        rows = in_grad.rows(positions)
         if self.truncates and self.accumulate == "bf16":
             sums = self._truncated_sums(rows.astype(np.float32), targets, positions, len(touched))
         else:
@@ -45,14 +44,7 @@ class Gradient:
         covered = np.zeros_like(sums)
         for part in columns:
             covered[:, part.start : part.stop] = sums[:, part.start : part.stop]
-        return {self.name: Patched(Zeros(self.type), touched, convert(covered, self.type.dtype))}
-
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        """Of the touched rows."""
-        positions = self.positions
-        summands = self.ids[positions], positions, np.ones(len(positions))
-        for rows, sums in weighted_sums(np.unique(summands[0]), tensors[self.in_grad], summands):
-            yield Expected(self.name, rows, sums)
+        return Patched(Zeros(self.type), touched, convert(covered, self.type.dtype))
 
     def _truncated_sums(self, rows: Array, targets: Ints, positions: Ints, count: int) -> Array:
         """Every row's first addition is done at once, then every row's second, and so on."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from shardsim.hardware import dense
 from shardsim.hardware.dense import Stages
 from shardsim.hardware.spec import FidelityName, Hardware
-from shardsim.ops.activations import Activation
+from shardsim.ops.functions import Activation
 from shardsim.tensors.dtypes import DTypeName, is_integer, tile_bytes
 
 
@@ -30,27 +30,28 @@ class Numerics:
 
     @property
     def partial(self) -> DTypeName:
-        """What sums are stored as between K steps."""
+        """Returns the dtype that sums are stored in between K steps."""
         if self.hardware.arithmetic == "ieee":
             return self.out if is_integer(self.out) or self.out == "f64" else "f32"
         return "f32" if self.fp32_acc else "bf16" if self.packer_l1_acc else self.out
 
     @property
     def result_tile_bytes(self) -> int:
-        """L1 for each tile of a block: its output, its init, and any separate partial sum."""
+        """Returns the L1 for one tile of a block: its output, any init and any partial sum."""
         partial = tile_bytes(self.partial) if self.partial != self.out else 0
-        return (1 + self.has_init) * tile_bytes(self.out) + partial
+        init = tile_bytes(self.out) if self.has_init else 0
+        return tile_bytes(self.out) + init + partial
 
     @property
     def passes(self) -> float:
         return dense.passes(self.hardware, self.fidelity, self.lhs, self.rhs)
 
     def reloads(self, *, last: bool) -> bool:
-        """Whether a step after the first starts from the sum so far, rather than adding to it."""
+        """Tells whether a later step starts from the sum so far, rather than adding to it."""
         return not self.packer_l1_acc or (last and self.bias is None)
 
     def step(self, tiles: tuple[int, int, int], *, first: bool, last: bool) -> Stages:
-        """One subblock's share of a K step, of m x k by k x n tiles."""
+        """Returns the cost of one subblock in one K step, which is m x k by k x n tiles."""
         core, count = self.hardware.dense_cores, tiles[0] * tiles[2]
         stages = dense.multiply(core, tiles, self.lhs, self.rhs, self.passes)
         if first and self.has_init:
@@ -69,7 +70,7 @@ class Numerics:
         return loads + self._finish(tiles)
 
     def rearrange(self, tiles: int, dtype: DTypeName) -> Stages:
-        """A pass through dest that transposes tiles, or spreads one row over each."""
+        """Returns the cost of a pass that transposes tiles, or spreads one row over each."""
         core = self.hardware.dense_cores
         return dense.load(core, tiles, dtype) + dense.pack(core, tiles, dtype)
 

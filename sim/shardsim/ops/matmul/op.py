@@ -1,24 +1,40 @@
 """The `matmul` op's keys, and the choices that every program shares."""
 
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import one_of
 from shardsim.hardware.spec import Fidelity, FidelityName
-from shardsim.ops.base import Operand, Plan, Site, TensorOp
-from shardsim.ops.matmul import dram_sharded, multicast
-from shardsim.ops.matmul.choice import choose_program
+from shardsim.ops.base import (
+    Alternative,
+    Expected,
+    Needs,
+    Operand,
+    Shards,
+    TensorOp,
+    Types,
+    expected_rows,
+)
+from shardsim.ops.context import Context, Memories
+from shardsim.ops.matmul.alternatives import every_setting, nearby
 from shardsim.ops.matmul.maps import parse_maps
 from shardsim.ops.matmul.numerics import Numerics
-from shardsim.ops.matmul.plan import TENSIX_KEYS, MatmulPlan
-from shardsim.ops.matmul.problem import Problem
-from shardsim.ops.matmul.program import Program
-from shardsim.ops.matmul.work import Brief
+from shardsim.ops.matmul.plan import MatmulPlan
+from shardsim.ops.matmul.problem import LHS, OUT, RHS, Problem
+from shardsim.ops.matmul.programs.base import Request
+from shardsim.ops.matmul.programs.choice import choose_program
+from shardsim.ops.matmul.programs.registry import PROGRAMS, ProgramKeys
+from shardsim.ops.matmul.reference import exact_product
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues
 from shardsim.tensors.dtypes import DTypeName, is_block_float, is_integer, storage
+from shardsim.tensors.values import TensorType
 
 Cast = Literal["cast_signed", "cast_unsigned"]
+
+_TENSIX_KEYS = ("fidelity", "fp32_acc", "packer_l1_acc")
 
 
 class Matmul(TensorOp):
@@ -35,45 +51,79 @@ class Matmul(TensorOp):
         "cast_signed"
     )
     in_place: bool = False
-    program: Program = Program()
+    program: ProgramKeys = ProgramKeys()
     fidelity: Fidelity | None = None
     fp32_acc: bool | None = None
     packer_l1_acc: bool | None = None
 
-    def overwrites(self) -> list[str]:
-        return [self.init] if self.in_place and self.init else []
+    def overwrites(self) -> dict[Port, Port]:
+        return {OUTPUT: "init"} if self.in_place and self.init else {}
 
-    def plan(self, site: Site) -> Plan:
-        names = [name for name in (self.lhs, self.rhs, self.init) if name]
-        problem = Problem.of(self.indexing_maps, [site.type_of(name).shape for name in names])
-        self._check(site, problem)
-        brief = Brief(
-            site,
-            problem,
-            self._numerics(site),
-            self.program,
-            self.lhs,
-            self.rhs,
-            self.bias,
-            self.init,
-            self.in_place,
-            self.memory,
-        )
-        kind = self.program.kind or choose_program(brief)
-        self.program.check_fields(kind)
-        work = dram_sharded.plan(brief) if kind == "dram_sharded" else multicast.plan(brief, kind)
-        notes: tuple[str, ...] = ()
-        if site.hardware.arithmetic == "ieee" and self.model_fields_set.intersection(TENSIX_KEYS):
-            notes = (
-                "This chip has IEEE arithmetic, so fidelity and accumulator flags are unused.",
-            )
-        return MatmulPlan(site.name, brief, work, notes)
+    def infer(self, context: Context) -> Types:
+        request = context.once(self._request)
+        return {OUTPUT: TensorType(request.whole.output_shape, request.numerics.out)}
 
-    def _check(self, site: Site, problem: Problem) -> None:
-        if 0 in problem.sizes.values() and not site.hardware.limits.empty_matmuls:
+    def placements(self, context: Context) -> Shards:
+        problem = context.once(self._request).whole
+        operands = {"lhs": LHS, "rhs": RHS, "init": OUT, OUTPUT: OUT}
+        return {port: problem.shard(operand) for port, operand in operands.items()}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        request = context.once(self._request)
+        kind = self.program.kind or choose_program(request, self.program, memories)
+        keys = yield from self.program.program(kind, request).layouts(memories)
+        return self.model_copy(update={"program": keys.model_copy(update={"kind": kind})})
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        assert self.program.kind is not None
+        program = PROGRAMS[self.program.kind](context.once(self._request), self.program)
+        return program.lower(tensors, l1_room_bytes)
+
+    def reference(self, context: Context, values: PortValues) -> Iterator[Expected]:
+        request = context.once(self._request)
+        product = exact_product(request.whole, request.numerics, values)
+        return expected_rows(product, context.type(OUTPUT))
+
+    def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
+        assert isinstance(plan, MatmulPlan)
+        numerics, program = context.once(self._request).numerics, dict(plan.program)
+        if activation := numerics.activation:
+            params = list(activation.named.values())
+            program["fused_activation"] = {"kind": activation.kind, "params": params}
+        if context.hardware.arithmetic == "ieee":
+            return {"program": program}
+        return {"program": program} | {key: getattr(numerics, key) for key in _TENSIX_KEYS}
+
+    def notes(self, context: Context) -> list[str]:
+        if context.hardware.arithmetic == "ieee" and self.model_fields_set & set(_TENSIX_KEYS):
+            return ["This chip has IEEE arithmetic, so fidelity and accumulator flags are unused."]
+        return []
+
+    def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
+        assert isinstance(plan, MatmulPlan)
+        request = context.once(self._request)
+        yield from nearby(request, plan, states_fidelity=self.fidelity is not None)
+        yield from super().alternatives(context, plan)
+
+    def search_space(
+        self, context: Context, plan: Plan, *, any_fidelity: bool
+    ) -> Iterator[Alternative]:
+        assert isinstance(plan, MatmulPlan)
+        return every_setting(context.once(self._request), plan, any_fidelity=any_fidelity)
+
+    def _request(self, context: Context) -> Request:
+        shapes = [
+            context.type(port).shape for port in ("lhs", "rhs", "init") if getattr(self, port)
+        ]
+        problem = Problem.of(self.indexing_maps, shapes)
+        self._check(context, problem)
+        return Request(context.floor, problem, self._numerics(context), self.memory, self.in_place)
+
+    def _check(self, context: Context, problem: Problem) -> None:
+        if 0 in problem.sizes.values() and not context.hardware.limits.empty_matmuls:
             raise InputError("this chip needs M, K and N above 0", "use --hw reference", "lhs")
         if self.bias:
-            shape, n = site.type_of(self.bias).shape, problem.sizes["n"]
+            shape, n = context.type("bias").shape, problem.sizes["n"]
             if shape[-1:] != (n,) or any(size != 1 for size in shape[:-1]):
                 raise InputError(f"its shape is {list(shape)}", f"use shape [{n}]", "bias")
         if self.memory.pages == "rows":
@@ -83,15 +133,15 @@ class Matmul(TensorOp):
                 raise InputError("there is no init to update", "add init", "in_place")
             if "memory" in self.model_fields_set:
                 raise InputError("the output is init itself", "set memory on init", "memory")
-            if any(site.same_tensor(self.init, name) for name in (self.lhs, self.rhs)):
+            if context.names["init"] in (context.names["lhs"], context.names["rhs"]):
                 problem_text = "init is also an input, so the result would depend on loop order"
                 raise InputError(problem_text, "use in_place: false", "init")
 
-    def _numerics(self, site: Site) -> Numerics:
-        hardware = site.hardware
-        lhs, rhs = site.type_of(self.lhs).dtype, site.type_of(self.rhs).dtype
-        bias = site.type_of(self.bias).dtype if self.bias else None
-        out = self._output_dtype(site, rhs if is_integer(lhs) and not is_integer(rhs) else lhs)
+    def _numerics(self, context: Context) -> Numerics:
+        hardware = context.hardware
+        lhs, rhs = context.type("lhs").dtype, context.type("rhs").dtype
+        bias = context.type("bias").dtype if self.bias else None
+        out = self._output_dtype(context, rhs if is_integer(lhs) and not is_integer(rhs) else lhs)
         allowed = [dtype for dtype in hardware.limits.matmul_dtypes if dtype in hardware.dtypes]
         tensix = hardware.arithmetic == "tensix"
         if tensix:
@@ -101,7 +151,7 @@ class Matmul(TensorOp):
                 fix = f"use one of {', '.join(allowed)}, or --hw reference"
                 raise InputError(f"{hardware.name} has no {dtype} matmul", fix, key)
         activation = self.program.fused_activation
-        if activation and is_integer(out) and activation.kind != "relu":
+        if activation and is_integer(out) and not activation.function.takes_integers:
             fix = "use relu, or a float dtype"
             raise InputError(f"{activation.kind} needs floats", fix, "program.fused_activation")
         fp32_acc = out == "f32" if self.fp32_acc is None else self.fp32_acc
@@ -114,24 +164,24 @@ class Matmul(TensorOp):
             bias,
             has_init=self.init is not None,
             unsigned=self.cast == "cast_unsigned",
-            fidelity=self.fidelity or self._default_fidelity(site, lhs, rhs),
+            fidelity=self.fidelity or self._default_fidelity(context, lhs, rhs),
             fp32_acc=fp32_acc and tensix,
             packer_l1_acc=packer_l1_acc or not tensix,
             activation=activation,
         )
 
-    def _output_dtype(self, site: Site, lhs: DTypeName) -> DTypeName:
+    def _output_dtype(self, context: Context, lhs: DTypeName) -> DTypeName:
         if self.init is None:
             narrow_integer = is_integer(lhs) and storage(lhs).itemsize < 4
             return self.dtype or ("i32" if narrow_integer else lhs)
-        dtype = site.type_of(self.init).dtype
+        dtype = context.type("init").dtype
         if self.dtype not in (None, dtype):
             raise InputError(f"the result has init's type, {dtype}", f"use {dtype}", "dtype")
         return dtype
 
-    def _default_fidelity(self, site: Site, lhs: DTypeName, rhs: DTypeName) -> FidelityName:
-        """TT-NN's choice."""
+    def _default_fidelity(self, context: Context, lhs: DTypeName, rhs: DTypeName) -> FidelityName:
+        """Returns the fidelity that TT-NN would choose."""
         if lhs == rhs == "f32":
-            return site.hardware.dense_cores.float32_fidelity
+            return context.hardware.dense_cores.float32_fidelity
         configured = self.program.model_fields_set - {"fused_activation"}
         return "lofi" if configured or (is_block_float(lhs) and is_block_float(rhs)) else "hifi2"

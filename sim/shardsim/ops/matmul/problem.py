@@ -9,6 +9,7 @@ from shardsim.config.errors import InputError
 from shardsim.config.integers import ceil_div
 from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, split_maps
 from shardsim.tensors.dtypes import TILE, Array
+from shardsim.tensors.placement import Shard
 from shardsim.tensors.tensor import Requests, Tensor
 
 LHS, RHS, OUT = range(3)
@@ -19,12 +20,12 @@ _KEYS = ("lhs", "rhs", "init")
 class Problem:
     maps: Maps
     sizes: dict[str, int]  # by loop
-    split_loop: str  # the one that is dealt out to the chips
+    sharded_loop: str  # the one that is dealt out to the chips
     leading_ones: int  # axes of size 1 before the output's own, as in [1, 1, M, N]
 
     @classmethod
     def of(cls, short_maps: str | None, shapes: list[tuple[int, ...]]) -> Self:
-        """`shapes` are those of lhs, rhs and, if there is one, init."""
+        """Finds the sizes from the shapes of lhs, rhs and, if there is one, init."""
         maps = split_maps(short_maps) if short_maps else _default_maps(shapes)
         sizes: dict[str, int] = {}
         origin: dict[str, str] = {}
@@ -48,40 +49,42 @@ class Problem:
                 problem = f"neither lhs nor rhs gives the size of {loop.upper()}"
                 raise InputError(problem, "add init, with the output's shape", "indexing_maps")
         model = shapes[OUT] if len(shapes) > OUT else shapes[LHS]
-        split_loop = "b" if sizes.get("b", 1) > 1 else "m"
-        return cls(maps, {"b": 1} | sizes, split_loop, max(len(model) - len(maps[OUT]), 0))
+        sharded_loop = "b" if sizes.get("b", 1) > 1 else "m"
+        return cls(maps, {"b": 1} | sizes, sharded_loop, max(len(model) - len(maps[OUT]), 0))
 
     @property
     def output_shape(self) -> tuple[int, ...]:
         return (1,) * self.leading_ones + tuple(self.sizes[loop] for loop in self.maps[OUT])
 
-    def split_axis(self, operand: int) -> int | None:
-        """Counted from the end."""
+    def shard(self, operand: int) -> Shard | None:
+        """Returns how an operand is dealt out to the chips, by an axis counted from the end."""
         loops = self.maps[operand]
-        return loops.index(self.split_loop) - len(loops) if self.split_loop in loops else None
+        if self.sharded_loop not in loops:
+            return None
+        return Shard(loops.index(self.sharded_loop) - len(loops))
 
     def per_chip(self, chips: int) -> Self:
-        share = ceil_div(self.sizes[self.split_loop], chips)
-        return replace(self, sizes=self.sizes | {self.split_loop: share})
+        share = ceil_div(self.sizes[self.sharded_loop], chips)
+        return replace(self, sizes=self.sizes | {self.sharded_loop: share})
 
     def tiles(self, loop: str) -> int:
         return max(ceil_div(self.sizes[loop], TILE), 1)
 
     def is_plain(self, operand: int) -> bool:
-        """Neither transposed nor broadcast."""
+        """Tells whether an operand is neither transposed nor broadcast."""
         return self.maps[operand].endswith(PLAIN[operand])
 
     def stack(self, operand: int, array: Array) -> Array:
-        """A view of an operand's values."""
+        """Returns a view of an operand's values as [batch, rows, columns]."""
         array = array.reshape([self.sizes[loop] for loop in self.maps[operand]])
         return _spread(array, self.maps[operand], BATCHED[operand], self.sizes)
 
     def unstack(self, stack: Array) -> Array:
-        """The output as it is stored."""
+        """Returns a stack of results in the shape that the output is stored in."""
         return (stack if self.is_plain(OUT) else stack.swapaxes(1, 2)).reshape(self.output_shape)
 
     def tile_stack(self, operand: int, tensor: Tensor) -> Requests:
-        """A view of the request for each of an operand's tiles."""
+        """Returns the request for each of an operand's tiles, as [batch, rows, columns]."""
         loops = self.maps[operand]
         counts = {loop: self.tiles(loop) for loop in "mnk"} | {"b": max(self.sizes["b"], 1), "r": 3}
         tiles = tensor.tiles

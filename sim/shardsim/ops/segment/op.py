@@ -1,16 +1,30 @@
-"""The segment ops' keys and checks."""
+"""The keys of the segment ops, and what they declare to the passes."""
 
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.numbers import Index
-from shardsim.ops.base import ROWS, Engine, Operand, Plan, Scalar, Site, TensorOp
-from shardsim.ops.common import choose_engine, count
+from shardsim.ops.base import (
+    Alternative,
+    Engine,
+    Expected,
+    Needs,
+    Operand,
+    Scalar,
+    Shards,
+    TensorOp,
+    Types,
+)
+from shardsim.ops.common import choose_engine, count, other_engine
+from shardsim.ops.context import ROWS, Context, Memories, Need
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, PortValues
 from shardsim.ops.segment.plan import SegmentPlan
 from shardsim.ops.segment.reductions import Reduction
 from shardsim.tensors.dtypes import DType, Ints, is_block_float
+from shardsim.tensors.placement import Shard
 from shardsim.tensors.values import TensorType
 
 REDUCTIONS = ("prod", "sum", "mean", "max", "min")
@@ -30,28 +44,54 @@ class Segment(TensorOp):
     embedding_dim: Index | None = None
     element: DType | None = None
 
-    def plan(self, site: Site) -> Plan:
-        type = site.type_of(self.input)
+    def infer(self, context: Context) -> Types:
+        type = context.type("input")
         self._check(type)
-        given = self.num_segments
-        segments = None if given is None else count(site, "num_segments", given, least=0)
-        ids = self._ids(site, type.rows, segments)
-        segments = int(ids.max(initial=-1)) + 1 if segments is None else segments
+        segments = self._given_segments(context)
+        ids = context.once(self._ids)
+        if segments is None:
+            segments = int(ids.max(initial=-1)) + 1
         if segments > MAX_SEGMENTS:
             problem = f"{segments:,} segments are too many to simulate"
             raise CapacityError(problem, f"use at most {MAX_SEGMENTS:,}", "num_segments")
-        out_type = TensorType((segments, type.columns), self.dtype or type.dtype)
-        memory = self.memory if is_block_float(out_type.dtype) else self.memory.filled_from(ROWS)
-        return SegmentPlan(
-            site,
-            Reduction(self.op.removeprefix("segment_"), self.sorted),
-            choose_engine(site, self.engine),
-            ids,
-            self.input,
-            site.operand(self.input, ROWS, split_axis=0),
-            site.operand(self.segment_ids, ROWS),
-            site.output(out_type, memory, split_axis=0),
-        )
+        choose_engine(context, self.engine)
+        return {OUTPUT: TensorType((segments, type.columns), self.dtype or type.dtype)}
+
+    def placements(self, context: Context) -> Shards:
+        return {"input": Shard(0), OUTPUT: Shard(0)}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        yield Need("input", ROWS)
+        yield Need("segment_ids", ROWS)
+        needs_tiles = is_block_float(context.type(OUTPUT).dtype)
+        yield Need(OUTPUT, self.memory if needs_tiles else self.memory.filled_from(ROWS))
+        return None
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        engine, ids = choose_engine(context, self.engine), context.once(self._ids)
+        return SegmentPlan.of(context.floor, tensors, self._reduction, engine, ids, l1_room_bytes)
+
+    def reference(self, context: Context, values: PortValues) -> Iterator[Expected]:
+        ids, segments = context.once(self._ids), context.type(OUTPUT).rows
+        kept = np.flatnonzero((ids >= 0) & (ids < segments))
+        totals = self._reduction.exact(values["input"].rows(kept), ids[kept], segments)
+        yield Expected(OUTPUT, np.arange(segments), totals)
+
+    def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
+        engine, segments = choose_engine(context, self.engine), context.type(OUTPUT).rows
+        return {"engine": engine, "sorted": self.sorted, "num_segments": segments}
+
+    def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
+        yield other_engine(choose_engine(context, self.engine))
+        yield from super().alternatives(context, plan)
+
+    @property
+    def _reduction(self) -> Reduction:
+        return Reduction(self.op.removeprefix("segment_"), self.sorted)
+
+    def _given_segments(self, context: Context) -> int | None:
+        given = self.num_segments
+        return None if given is None else count(context, "num_segments", given, least=0)
 
     def _check(self, type: TensorType) -> None:
         if len(type.shape) != 2:
@@ -65,9 +105,10 @@ class Segment(TensorOp):
             fix = "use f32 or f64; a reshard op with dtype: f32 converts"
             raise InputError(f"segment ops do not take {type.dtype}", fix, "input")
 
-    def _ids(self, site: Site, rows: int, segments: int | None) -> Ints:
+    def _ids(self, context: Context) -> Ints:
+        rows, segments = context.type("input").rows, self._given_segments(context)
         with under("segment_ids"):
-            ids = site.ids(self.segment_ids, segments, sorted=self.sorted)
+            ids = context.data("segment_ids").ids(segments, sorted=self.sorted)
         if ids.shape != (rows,):
             problem = f"its shape is {list(ids.shape)}, for {rows} rows of input"
             raise InputError(problem, f"use shape [{rows}]", "segment_ids")

@@ -10,21 +10,34 @@ from pydantic import Field, model_validator
 from shardsim.config.errors import InputError, Key, under
 from shardsim.config.integers import round_up
 from shardsim.config.model import Text, one_of
-from shardsim.ops.base import ROWS, Plan, Site, TensorOp, Tensors
+from shardsim.ops.base import Alternative, Needs, Shards, Types
 from shardsim.ops.common import table_shape
+from shardsim.ops.context import ROWS, Context, Memories, Need
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port
 from shardsim.ops.sparse.bags import GROUPINGS, OPERAND_KEYS, BagKeys, Bags
 from shardsim.ops.sparse.csr_buffers import ARRAYS, CsrLayout
 from shardsim.ops.sparse.limits import KEYS, OnOverflow
-from shardsim.ops.sparse.lookup import PoolingPlan, sparse_core_count
-from shardsim.ops.sparse.preprocess import Batch, Preprocessor, stack_of
+from shardsim.ops.sparse.lookup import Lookup
+from shardsim.ops.sparse.pooling import LookupPlan, PoolingOp, cyclic_rows
+from shardsim.ops.sparse.preprocess import Batch, Preprocessor, sparse_core_count, stack_of
 from shardsim.ops.sparse.reference import Terms
 from shardsim.ops.sparse.stack import WIDTH_MULTIPLE
-from shardsim.tensors.dtypes import dtype_of, is_block_float, is_integer
-from shardsim.tensors.tensor import Tensor
-from shardsim.tensors.values import Stored, TensorType, Values
+from shardsim.tensors.dtypes import Array, is_block_float, is_integer
+from shardsim.tensors.placement import Shard
+from shardsim.tensors.values import TensorType
 
 
-class EmbeddingBag(TensorOp, BagKeys):
+@dataclass(frozen=True)
+class _Preprocessed:
+    """What the host makes of the op's raw ids."""
+
+    outputs: Types
+    lookups: list[Lookup]
+    terms: list[Terms]  # before any id is merged or dropped
+    saved_buffers: dict[Port, Array]
+
+
+class EmbeddingBag(PoolingOp, BagKeys):
     """With `features`, the op's own bag keys are defaults for each of them."""
 
     features: Annotated[dict[Text, BagKeys], Field(min_length=1)] | None = None
@@ -53,52 +66,84 @@ class EmbeddingBag(TensorOp, BagKeys):
             if (operand := getattr(keys, key))
         }
 
-    def outputs(self, name: str) -> list[str]:
-        return [f"{name}.{feature}" for feature in self.features] if self.features else [name]
+    def outputs(self, name: str) -> dict[Port, str]:
+        return {_output(each): f"{name}.{each}" if each else name for each in self.features or [""]}
 
-    def table_names(self) -> list[str]:
-        return list(dict.fromkeys(str(keys.table) for keys in self._features().values()))
+    def table_ports(self) -> dict[str, Port]:
+        ports: dict[str, Port] = {}
+        for name, keys in self._features().items():
+            ports.setdefault(str(keys.table), f"{_prefix(name)}table")
+        return ports
 
-    def plan(self, site: Site) -> Plan:
-        sparse_core_count(site)
-        features = self._features()
-        bags, outputs = {}, {}
-        for name, keys in features.items():
-            with under(*_key(name)):
-                bags[name] = keys.read(site)
-            outputs[name] = self._output(site, name, str(keys.table), bags[name].count)
-        lookups = []
-        saved: dict[str, Values] = {}
-        groups = self._stacks(site)
-        for names in groups:
-            tables = list(dict.fromkeys(str(features[name].table) for name in names))
-            stack = stack_of(
-                site,
-                {table: site.operand(table, ROWS, split_axis=0) for table in tables},
-                {outputs[name].name: outputs[name] for name in names},
-            )
-            prefix = f"{tables[0]}." if len(groups) > 1 else ""
-            limits = features[names[0]].limits
-            preprocessor = Preprocessor(site, stack, limits, self.on_overflow, self.layout, prefix)
-            lookup, buffers = preprocessor.lookup(self._batches(site, names, tables, bags))
-            lookups.append(lookup)
-            if self.save_buffers:
-                saved |= {
-                    tensor.name: Stored(array, dtype_of(array.dtype))
-                    for tensor, array in zip(
-                        lookup.ids.tensors, buffers.arrays.values(), strict=True
-                    )
-                }
-        terms = [
-            Terms(outputs[name].name, str(features[name].table), each.samples, each.ids, each.gains)
-            for name, each in bags.items()
-        ]
-        chosen: dict[str, Any] = {"combiner": self.combiner, "on_overflow": self.on_overflow}
-        chosen |= {key: getattr(self, key) or "auto" for key in KEYS}
-        return BagPlan(lookups, tuple(site.floor.sparse_cores), chosen, terms, saved)
+    def lookups(self, context: Context) -> list[Lookup]:
+        return context.once(self._preprocess).lookups
+
+    def terms(self, context: Context) -> list[Terms]:
+        return context.once(self._preprocess).terms
+
+    def infer(self, context: Context) -> Types:
+        types = dict(context.once(self._preprocess).outputs)
+        for lookup in self.lookups(context):
+            types |= lookup.ids.types
+        return types
+
+    def buffers(self, context: Context) -> dict[Port, str]:
+        """Names each stack's buffers, after its first table if there are several stacks."""
+        lookups, labels, names = self.lookups(context), self.table_labels(), {}
+        for lookup in lookups:
+            prefix = f"{labels[lookup.stack.tables[0].port]}." if len(lookups) > 1 else ""
+            for port, array in zip(lookup.ids.types, ARRAYS, strict=True):
+                names[port] = f"{context.name}.{prefix}{array}"
+        return names
+
+    def placements(self, context: Context) -> Shards:
+        tables = dict.fromkeys(self.table_ports().values(), cyclic_rows(context))
+        return {**dict.fromkeys(self.infer(context), Shard(0)), **tables}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        for port, type in context.once(self._preprocess).outputs.items():
+            needs_tiles = is_block_float(type.dtype)
+            yield Need(port, self.memory if needs_tiles else self.memory.filled_from(ROWS))
+        for lookup in self.lookups(context):
+            for port in (*(table.port for table in lookup.stack.tables), *lookup.ids.types):
+                yield Need(port, ROWS)
+        return None
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        preprocessed = context.once(self._preprocess)
+        return LookupPlan(context.floor, tensors, preprocessed.lookups, preprocessed.saved_buffers)
+
+    def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
+        limits = {key: getattr(self, key) or "auto" for key in KEYS}
+        return {"combiner": self.combiner, "on_overflow": self.on_overflow, **limits}
+
+    def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
+        if any(each.schedule.limits != each.observed.fitting for each in self.lookups(context)):
+            yield self._fitting_limits(context)
+        if len(self.table_ports()) > 1:
+            label = "tables apart" if self.stack else "tables stacked"
+            yield Alternative(label, {"stack": not self.stack})
+        yield from super().alternatives(context, plan)
+
+    def search_space(
+        self, context: Context, plan: Plan, *, any_fidelity: bool
+    ) -> Iterator[Alternative]:
+        yield self._fitting_limits(context)
+
+    def _fitting_limits(self, context: Context) -> Alternative:
+        """Returns the least limits that lose no ids, since higher ones only take scratchpad."""
+        lookups, keys = self.lookups(context), dict[str, Any]()
+        fitting = {f.port: each.observed.fitting for each in lookups for f in each.stack.features}
+        for name in self._features():
+            for key, limit in zip(KEYS, fitting[_output(name)], strict=True):
+                keys[_prefix(name) + key] = limit
+        if any(lookup.observed.needs_minibatches for lookup in lookups):
+            keys["on_overflow"] = "minibatch"
+        drops_ids = any(any(lookup.observed.dropped) for lookup in lookups)
+        return Alternative("limits that fit", keys, wins="always" if drops_ids else "unless_slower")
 
     def _features(self) -> dict[str, BagKeys]:
-        """By name; the only one is called "" if the op has no `features`."""
+        """Returns each feature's keys by name. An op without `features` has one, called ""."""
         shared = {key: getattr(self, key) for key in BagKeys.model_fields}
         features = {}
         for name, own in (self.features or {"": BagKeys()}).items():
@@ -107,66 +152,89 @@ class EmbeddingBag(TensorOp, BagKeys):
             features[name] = own.model_copy(update=shared | regroups | given)
         return features
 
-    def _output(self, site: Site, feature: str, table: str, samples: int) -> Tensor:
-        type = site.type_of(table)
-        if is_block_float(type.dtype):
-            problem = f"sparse cores gather rows, and {type.dtype} exists only in tiles"
+    def _preprocess(self, context: Context) -> _Preprocessed:
+        sparse_core_count(context.hardware)
+        features, table_ports = self._features(), self.table_ports()
+        table_of = {name: table_ports[str(keys.table)] for name, keys in features.items()}
+        bags, outputs = {}, {}
+        for name, keys in features.items():
+            with under(*_key(name)):
+                bags[name] = keys.read(context, _prefix(name))
+            outputs[_output(name)] = self._output_type(context, name, bags[name].count)
+        lookups, saved = [], dict[Port, Array]()
+        for number, names in enumerate(self._stacks(context)):
+            tables = {table_of[name]: context.type(table_of[name]) for name in names}
+            own_outputs = {port: outputs[port] for port in map(_output, names)}
+            stack, limits = (
+                stack_of(context.hardware, tables, own_outputs),
+                features[names[0]].limits,
+            )
+            places = {name: list(tables).index(table_of[name]) for name in names}
+            lookup, buffers = Preprocessor(
+                context.hardware, stack, limits, self.on_overflow, self.layout, number
+            ).lookup(self._batches(context, places, bags))
+            lookups.append(lookup)
+            if self.save_buffers:
+                saved |= buffers
+        terms = [
+            Terms(_output(name), table_of[name], each.samples, each.ids, each.gains)
+            for name, each in bags.items()
+        ]
+        return _Preprocessed(outputs, lookups, terms, saved)
+
+    def _output_type(self, context: Context, feature: str, samples: int) -> TensorType:
+        table = context.type(f"{_prefix(feature)}table")
+        if is_block_float(table.dtype):
+            problem = f"sparse cores gather rows, and {table.dtype} exists only in tiles"
             raise InputError(problem, "use bf16 or f32", (*_key(feature), "table"))
-        dtype = self.dtype or ("f32" if is_integer(type.dtype) else type.dtype)
+        dtype = self.dtype or ("f32" if is_integer(table.dtype) else table.dtype)
         if is_integer(dtype):
             raise InputError("the sums are floats", "use f32", "dtype")
-        memory = self.memory if is_block_float(dtype) else self.memory.filled_from(ROWS)
-        return site.output(
-            TensorType((samples, type.columns), dtype), memory, split_axis=0, suffix=feature
-        )
+        return TensorType((samples, table.columns), dtype)
 
-    def _stacks(self, site: Site) -> list[list[str]]:
-        """The features of each stack. Tables stack if padded width, dtype and limits agree."""
+    def _stacks(self, context: Context) -> list[list[str]]:
+        """Returns the features of each stack. Tables stack if width, dtype and limits agree."""
         stacks = defaultdict(list)
         limits_of: dict[str, object] = {}
         for name, keys in self._features().items():
-            table = str(keys.table)
+            table, type = str(keys.table), context.type(f"{_prefix(name)}table")
             if limits_of.setdefault(table, keys.limits) != keys.limits:
                 problem = f"another feature gives {table} other limits"
                 raise InputError(problem, "give each table one pair of limits", _key(name))
-            width = round_up(table_shape(site, "table", table)[1], WIDTH_MULTIPLE)
-            alike = width, site.type_of(table).dtype, keys.limits
+            alike = round_up(table_shape(type, "table")[1], WIDTH_MULTIPLE), type.dtype, keys.limits
             stacks[alike if self.stack else table].append(name)
         return list(stacks.values())
 
     def _batches(
-        self, site: Site, names: list[str], tables: list[str], first: dict[str, Bags]
+        self, context: Context, places: dict[str, int], first: dict[str, Bags]
     ) -> Iterator[tuple[str, Batch]]:
+        """Yields each file's batch, given the place of each feature's table in one stack."""
         features, files = self._features(), {}
-        for name in names:
+        for name in places:
             with under(*_key(name)):
-                files[name] = features[name].batch_files(site)
+                files[name] = features[name].batch_files(context, _prefix(name))
         longest = max(files.values(), key=len)
         for name, own in files.items():
             if len(own) > 1 and len(own) != len(longest):
                 problem = f"it has {len(own)} files, and another feature has {len(longest)}"
                 raise InputError(problem, "give both the same pattern", (*_key(name), "ids"))
 
-        def read(name: str, batch: int) -> tuple[int, Bags]:
+        def read(name: str, batch: int) -> Bags:
             with under(*_key(name)):
-                bags = features[name].read(site, batch) if batch else first[name]
-            return tables.index(str(features[name].table)), bags
+                return features[name].read(context, _prefix(name), batch) if batch else first[name]
 
         for batch, file in enumerate(longest or [""]):
-            yield file, [read(name, batch) for name in names]
-
-
-@dataclass(frozen=True)
-class BagPlan(PoolingPlan):
-    raw_terms: list[Terms]  # before any id is merged or dropped
-    saved_buffers: dict[str, Values]
-
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
-        return super().compute(tensors) | self.saved_buffers
-
-    def terms(self) -> Iterator[Terms]:
-        return iter(self.raw_terms)
+            yield file, [(place, read(name, batch)) for name, place in places.items()]
 
 
 def _key(feature: str) -> Key:
     return ("features", feature) if feature else ()
+
+
+def _prefix(feature: str) -> str:
+    """Returns what comes before the key in the port of one of a feature's operands."""
+    return f"features.{feature}." if feature else ""
+
+
+def _output(feature: str) -> Port:
+    return f"{OUTPUT}.{feature}" if feature else OUTPUT

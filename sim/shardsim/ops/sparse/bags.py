@@ -9,8 +9,9 @@ from pydantic import BeforeValidator, model_validator
 from shardsim.config.errors import InputError, under
 from shardsim.config.model import Settings, one_of
 from shardsim.config.numbers import Count, Integer
-from shardsim.ops.base import Operand, Site
+from shardsim.ops.base import Operand
 from shardsim.ops.common import padding_row, table_ids, table_shape
+from shardsim.ops.context import Context
 from shardsim.tensors.dtypes import Array, Ints
 
 Combiner = Literal["sum", "mean", "sqrtn"]
@@ -59,24 +60,27 @@ class BagKeys(Settings):
     def limits(self) -> tuple[int | None, int | None]:
         return self.max_ids_per_partition, self.max_unique_ids_per_partition
 
-    def batch_files(self, site: Site) -> list[str]:
-        """Those of its ids, which any other operand read by pattern must match in number."""
+    # The ports of a feature's operands are their keys, after `prefix`.
+
+    def batch_files(self, context: Context, prefix: str) -> list[str]:
+        """Returns the files of its ids, whose number any other pattern must match."""
         with under("ids"):
-            files = site.batches(str(self.ids))
+            files = context.data(f"{prefix}ids").files
         for key in ("weights", "offsets", "row_splits"):
             with under(key):
-                others = site.batches(name) if (name := getattr(self, key)) else []
+                others = context.data(prefix + key).files if getattr(self, key) else []
             if len(others) > 1 and len(others) != len(files):
                 problem = f"it has {len(others)} files, but ids has {max(len(files), 1)}"
                 raise InputError(problem, "give both the same pattern", key)
-        return files
+        return list(map(str, files))
 
-    def read(self, site: Site, batch: int = 0) -> Bags:
-        rows, _ = table_shape(site, "table", str(self.table))
-        shaped = table_ids(site, "ids", str(self.ids), rows, batch)
-        splits = self._splits(site, shaped.shape, batch)
+    def read(self, context: Context, prefix: str, batch: int = 0) -> Bags:
+        rows, _ = table_shape(context.type(f"{prefix}table"), "table")
+        with under("ids"):
+            shaped = table_ids(context, f"{prefix}ids", rows, batch)
+        splits = self._splits(context, prefix, shaped.shape, batch)
         samples, ids = np.repeat(np.arange(len(splits) - 1), np.diff(splits)), shaped.ravel()
-        weights = self._weights(site, shaped, batch)
+        weights = self._weights(context, prefix, shaped, batch)
         if (padding := padding_row(self.padding_idx, rows)) is not None:
             samples, ids, weights = (each[ids != padding] for each in (samples, ids, weights))
         if self.combiner != "sum":
@@ -85,22 +89,23 @@ class BagKeys(Settings):
             weights = np.divide(weights, totals, np.zeros(len(ids)), where=totals != 0)
         return Bags(len(splits) - 1, samples, ids, weights)
 
-    def _weights(self, site: Site, ids: Ints, batch: int) -> Array:
+    def _weights(self, context: Context, prefix: str, ids: Ints, batch: int) -> Array:
         if self.weights is None:
             return np.ones(ids.size)
         with under("weights"):
-            weights = site.known(self.weights, batch).astype(np.float64)
+            weights = context.data(f"{prefix}weights", batch).values().dense().astype(np.float64)
         is_flat = 1 in (weights.ndim, ids.ndim)
         if weights.shape != ids.shape and not (is_flat and weights.size == ids.size):
             problem = f"there are {list(weights.shape)} weights for {list(ids.shape)} ids"
             raise InputError(problem, "give it the shape of ids, in every batch", "weights")
         return weights.ravel()
 
-    def _splits(self, site: Site, shape: tuple[int, ...], batch: int) -> Ints:
+    def _splits(self, context: Context, prefix: str, shape: tuple[int, ...], batch: int) -> Ints:
         """Where each bag starts, and where the last ends."""
         count = int(np.prod(shape))
-        if not (name := self.offsets or self.row_splits):
-            if not self.bag_size and (lines := site.row_splits(str(self.ids), batch)) is not None:
+        if not (self.offsets or self.row_splits):
+            lines = None if self.bag_size else context.data(f"{prefix}ids", batch).row_splits
+            if lines is not None:
                 return lines
             size = self.bag_size or (shape[1] if len(shape) == 2 else None)
             if size is None:
@@ -112,7 +117,7 @@ class BagKeys(Settings):
             return np.arange((count // size if size else shape[0]) + 1) * size
         key = "offsets" if self.offsets else "row_splits"
         with under(key):
-            given = site.ids(name, None, batch).ravel()
+            given = context.data(prefix + key, batch).ids(None, sorted=False).ravel()
         splits = np.append(given, count) if self.offsets else given
         if not len(splits) or splits[0] != 0 or splits[-1] != count or (np.diff(splits) < 0).any():
             rule = f"stay within the {count} ids" if self.offsets else f"end at the {count} ids"

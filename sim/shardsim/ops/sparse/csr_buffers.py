@@ -12,9 +12,11 @@ import numpy as np
 
 from shardsim.config.errors import InputError
 from shardsim.config.integers import round_up
+from shardsim.ops.plan import Port, Tensors
 from shardsim.ops.sparse.entries import Entries, spans
 from shardsim.tensors.dtypes import Array, Ints
-from shardsim.tensors.tensor import Requests, Tensor
+from shardsim.tensors.tensor import Requests
+from shardsim.tensors.values import TensorType
 
 CsrLayout = Literal["packed", "per_core"]
 
@@ -144,27 +146,33 @@ class CsrBuffers:
         return entries.regrouped(entries.counts.shape, entries.partitions)
 
 
+@dataclass(frozen=True)
 class IdBuffers:
     """The four arrays in DRAM, and the part of each that a source reads for a minibatch."""
 
-    def __init__(self, buffers: CsrBuffers, tensors: list[Tensor]) -> None:
-        self.tensors = tensors
-        starts, ends = buffers.bounds()
-        self._starts, self._ends = (
-            starts[..., 0],
-            np.minimum(ends[..., -1], buffers.samples.shape[1]),
-        )
-        self._group, self._cores_per_chip = buffers.group, buffers.cores_per_chip
+    types: dict[Port, TensorType]  # in the order of `ARRAYS`
+    starts: Ints  # of the entries, by source and minibatch
+    ends: Ints
+    group: int  # pointers for one source and minibatch
+    cores_per_chip: int
 
-    def requests(self, source: int, minibatch: int, part: int = 0, parts: int = 1) -> Requests:
-        """The pointers, and one of several equal parts of the entries."""
-        first = (source % self._cores_per_chip * self._starts.shape[1] + minibatch) * self._group
-        entries = range(self._starts[source, minibatch], self._ends[source, minibatch])
+    @classmethod
+    def of(cls, buffers: CsrBuffers, types: dict[Port, TensorType]) -> Self:
+        starts, ends = buffers.bounds()
+        last_ends = np.minimum(ends[..., -1], buffers.samples.shape[1])
+        return cls(types, starts[..., 0], last_ends, buffers.group, buffers.cores_per_chip)
+
+    def requests(
+        self, tensors: Tensors, source: int, minibatch: int, part: int = 0, parts: int = 1
+    ) -> Requests:
+        """Returns the requests for the pointers, and for one of several parts of the entries."""
+        first = (source % self.cores_per_chip * self.starts.shape[1] + minibatch) * self.group
+        entries = range(self.starts[source, minibatch], self.ends[source, minibatch])
         entries = entries[len(entries) * part // parts : len(entries) * (part + 1) // parts]
-        runs = (range(first, first + self._group), entries, entries, entries)
+        runs = (range(first, first + self.group), entries, entries, entries)
         row = np.zeros(1, np.int64)
         return np.concatenate(
-            [t.region(row, run) for t, run in zip(self.tensors, runs, strict=True)]
+            [tensors[port].region(row, run) for port, run in zip(self.types, runs, strict=True)]
         )
 
 

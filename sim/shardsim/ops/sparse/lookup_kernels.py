@@ -7,41 +7,43 @@ rows that it has room to land, which keeps every buffer finite.
 
 from collections import Counter
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from shardsim.hardware.kernel import Kernel, Steps
-from shardsim.hardware.launch import Launch
-from shardsim.hardware.sparse import SparseCore, run_sequences, sparse_cores, then
+from shardsim.ops.plan import Tensors
+from shardsim.ops.sparse.lookup import Lookup
 from shardsim.ops.sparse.schedule import Batch
 from shardsim.ops.sparse.scratchpad import ID_BYTES
 from shardsim.ops.sparse.stack import without_blanks
-
-if TYPE_CHECKING:
-    from shardsim.ops.sparse.lookup import Lookup
+from shardsim.runtime.kernel import Kernel, Steps
+from shardsim.runtime.launch import Launch
+from shardsim.runtime.sparse import SparseCore, run_sequences, sparse_cores, then
 
 SCALE_AND_ADD = 2  # vector instructions for each value of each entry
 QUANTIZE = 4  # and for each value of each fetched row: clip, scale, round and scale back
 
 
-def start_lookups(lookups: list["Lookup"], launch: Launch) -> None:
+def start_lookups(lookups: list[Lookup], tensors: Tensors, launch: Launch) -> None:
     cores = sparse_cores(launch)
-    run_sequences(cores, [_Exchange(lookup, cores, launch).run_source for lookup in lookups])
+    run_sequences(
+        cores, [_Exchange(lookup, tensors, cores, launch).run_source for lookup in lookups]
+    )
 
 
 class _Exchange:
     """The lookup of one stack of tables."""
 
-    def __init__(self, lookup: "Lookup", cores: list[SparseCore], launch: Launch) -> None:
+    def __init__(
+        self, lookup: Lookup, tensors: Tensors, cores: list[SparseCore], launch: Launch
+    ) -> None:
         self.lookup, self.schedule, self.stack = lookup, lookup.schedule, lookup.stack
-        self.cores, self.launch = cores, launch
+        self.tensors, self.cores, self.launch = tensors, cores, launch
         transit_rows = self.schedule.scratchpad.transit_rows
         self.staging = [launch.semaphore(transit_rows) for _ in cores]
         self.landing = [launch.semaphore(transit_rows) for _ in cores]
         self.reduced = [launch.semaphore() for _ in cores]
         owners = self.schedule.partitions % len(cores)
-        self.pages = self.stack.row_requests(owners, self.schedule.tokens)
+        self.pages = self.stack.row_requests(tensors, owners, self.schedule.tokens)
         self.asked: Counter[Batch] = Counter()
         launch.work_planned += len(self.schedule.tokens)
 
@@ -50,13 +52,17 @@ class _Exchange:
         schedule = self.schedule
         for pass_ in range(schedule.passes):
             for minibatch, round_ in enumerate(schedule.rounds_of(pass_)):
-                ids = self.lookup.ids.requests(core.index, minibatch, pass_, schedule.passes)
+                ids = self.lookup.ids.requests(
+                    self.tensors, core.index, minibatch, pass_, schedule.passes
+                )
                 yield from core.read_spread(kernel, ids)
                 entries = int(schedule.entries.counts[core.index, round_].sum())
                 yield from core.compute_spread(kernel, entries, core.spec.dedup_cycles)
                 yield from self._round(core, kernel, schedule.batches(core.index, round_))
             samples = np.array(schedule.samples_of(pass_))
-            yield from core.write_spread(kernel, self.stack.sample_requests(core.index, samples))
+            yield from core.write_spread(
+                kernel, self.stack.sample_requests(self.tensors, core.index, samples)
+            )
 
     def _round(self, source: SparseCore, kernel: Kernel, batches: list[Batch]) -> Steps:
         """Returns once the rows of all these batches have been summed."""
@@ -78,7 +84,7 @@ class _Exchange:
         owner, rows = self.cores[batch.owner], batch.rows
         yield kernel.wait(self.staging[owner.index].take(rows), "buffer")
         pages = without_blanks(self.pages[batch.unique])
-        yield from owner.read_rows(self.stack.tables[0].tensor.name, pages, kernel)
+        yield from owner.read_rows(self.tensors[self.stack.tables[0].port].name, pages, kernel)
         unstage = partial(self.staging[owner.index].give, rows)
         owner.flush.put(partial(then, partial(self._deliver, batch, owner), unstage))
 

@@ -10,35 +10,51 @@ from itertools import accumulate
 
 import numpy as np
 
-from shardsim.config.errors import CapacityError
+from shardsim.config.errors import CapacityError, InputError
 from shardsim.config.integers import ceil_div, round_up
-from shardsim.ops.base import ROWS, Site
+from shardsim.hardware.spec import Hardware
+from shardsim.ops.plan import Port
 from shardsim.ops.sparse.bags import Bags
 from shardsim.ops.sparse.csr_buffers import ALIGNMENT, CsrBuffers, CsrLayout, IdBuffers
 from shardsim.ops.sparse.entries import Entries, starts_run
 from shardsim.ops.sparse.limits import Limits, OnOverflow
-from shardsim.ops.sparse.lookup import Lookup, Observed, scratchpad_for, sparse_core_count
+from shardsim.ops.sparse.lookup import Lookup, Observed
 from shardsim.ops.sparse.schedule import Schedule
+from shardsim.ops.sparse.scratchpad import Scratchpad
 from shardsim.ops.sparse.stack import Feature, Stack, Table
-from shardsim.tensors.dtypes import Ints, dtype_of
-from shardsim.tensors.tensor import Tensor
+from shardsim.tensors.dtypes import Array, Ints, accumulator, dtype_of
 from shardsim.tensors.values import TensorType
 
 Batch = list[tuple[int, Bags]]  # for each feature, its table's place in the stack, and its bags
 
 
-def stack_of(site: Site, tables: dict[str, Tensor], features: dict[str, Tensor]) -> Stack:
-    cores, per_chip = sparse_core_count(site), site.hardware.sparse_cores.count
-    tokens = [round_up(ceil_div(t.type.rows, cores), ALIGNMENT) for t in tables.values()]
-    samples = [ceil_div(tensor.type.rows, cores) for tensor in features.values()]
+def sparse_core_count(hardware: Hardware) -> int:
+    """Returns the number of sparse cores on all chips, and refuses a chip that has none."""
+    if not hardware.sparse_cores.count:
+        fix = "use --hw reference, or set hardware.sparse_cores.count=4"
+        raise InputError(f"{hardware.name} has no sparse cores", fix, "op")
+    return hardware.chips * hardware.sparse_cores.count
+
+
+def scratchpad_for(hardware: Hardware, stack: Stack) -> Scratchpad:
+    sum_bytes = stack.width * max(accumulator(stack.tables[0].type.dtype).itemsize, 4)
+    return Scratchpad(hardware.sparse_cores, stack.cores, stack.row_bytes, sum_bytes)
+
+
+def stack_of(
+    hardware: Hardware, tables: dict[Port, TensorType], features: dict[Port, TensorType]
+) -> Stack:
+    cores, per_chip = sparse_core_count(hardware), hardware.sparse_cores.count
+    tokens = [round_up(ceil_div(type.rows, cores), ALIGNMENT) for type in tables.values()]
+    samples = [ceil_div(type.rows, cores) for type in features.values()]
     return Stack(
         [
-            Table(name, name, tensor, sum(tokens[:j]), tokens[j], shift=j * per_chip % cores)
-            for j, (name, tensor) in enumerate(tables.items())
+            Table(port, type, sum(tokens[:j]), tokens[j], shift=j * per_chip % cores)
+            for j, (port, type) in enumerate(tables.items())
         ],
         [
-            Feature(name, tensor, sum(samples[:j]), samples[j])
-            for j, (name, tensor) in enumerate(features.items())
+            Feature(port, type, sum(samples[:j]), samples[j])
+            for j, (port, type) in enumerate(features.items())
         ],
         cores,
         per_chip,
@@ -47,15 +63,18 @@ def stack_of(site: Site, tables: dict[str, Tensor], features: dict[str, Tensor])
 
 @dataclass(frozen=True)
 class Preprocessor:
-    site: Site
+    hardware: Hardware
     stack: Stack
     limits: tuple[int | None, int | None] = (None, None)
     on_overflow: OnOverflow = "error"
     layout: CsrLayout = "packed"
-    prefix: str = ""  # of its buffers' names
+    number: int = 0  # of the stack among those of its op, which the ports of its buffers carry
 
-    def lookup(self, batches: Iterable[tuple[str, Batch]]) -> tuple[Lookup, CsrBuffers]:
-        """Plans the first of the batches, under limits that are checked against them all."""
+    def lookup(self, batches: Iterable[tuple[str, Batch]]) -> tuple[Lookup, dict[Port, Array]]:
+        """Returns the lookup of the first batch, and the contents of its buffers.
+
+        Its limits are checked against all the batches.
+        """
         others = iter(batches)
         file, first = next(others)
         entries, repeats = self._partition(first)
@@ -64,7 +83,7 @@ class Preprocessor:
             other, _ = self._partition(batch)
             table_peaks = np.maximum(table_peaks, self._table_peaks(other))
             seen[file] = Limits.needs(other)
-        scratchpad = scratchpad_for(self.site, self.stack)
+        scratchpad = scratchpad_for(self.hardware, self.stack)
         limits = Limits.settle(self.limits, self.on_overflow, seen, scratchpad, self.layout)
         fitted, lost = limits.apply(entries)
         tables = self.stack.table_of(entries.tokens[lost])
@@ -77,17 +96,10 @@ class Preprocessor:
             len(seen),
         )
         buffers = CsrBuffers.of(fitted, self.layout, self.stack.cores_per_chip)
-        tensors = [
-            self.site.output(
-                TensorType(array.shape, dtype_of(array.dtype)),
-                ROWS,
-                split_axis=0,
-                suffix=self.prefix + name,
-            )
-            for name, array in buffers.arrays.items()
-        ]
+        arrays = {f"buffers.{self.number}.{name}": each for name, each in buffers.arrays.items()}
+        types = {port: TensorType(a.shape, dtype_of(a.dtype)) for port, a in arrays.items()}
         schedule = Schedule(fitted, scratchpad, limits.values)
-        return Lookup(self.stack, schedule, IdBuffers(buffers, tensors), observed), buffers
+        return Lookup(self.stack, schedule, IdBuffers.of(buffers, types), observed), arrays
 
     def _partition(self, batch: Batch) -> tuple[Entries, Ints]:
         """One minibatch of entries, and how many raw ids were merged into each."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from shardsim.ops.plan import Port
 from shardsim.tensors.dtypes import Array, Ints
 from shardsim.tensors.values import Values, chunks
 
@@ -15,8 +16,8 @@ _CHUNK_VALUES = 2**20
 class Terms:
     """The terms of one lookup: output[sample] sums weight * table[row] over that sample's terms."""
 
-    output: str
-    table: str
+    output: Port
+    table: Port
     samples: Ints
     rows: Ints
     weights: Array

@@ -10,28 +10,31 @@ from functools import partial
 import numpy as np
 
 from shardsim.config.integers import ceil_div
-from shardsim.hardware.kernel import Kernel, Steps
-from shardsim.hardware.launch import Launch
-from shardsim.hardware.sparse import SparseCore, run_sequences, sparse_cores
-from shardsim.hardware.sync import Semaphore
+from shardsim.ops.plan import Tensors
 from shardsim.ops.sparse.lookup_kernels import SCALE_AND_ADD
 from shardsim.ops.sparse.scatter import Scatter
 from shardsim.ops.sparse.scratchpad import ID_BYTES
 from shardsim.ops.sparse.stack import without_blanks
+from shardsim.runtime.kernel import Kernel, Steps
+from shardsim.runtime.launch import Launch
+from shardsim.runtime.sparse import SparseCore, run_sequences, sparse_cores
+from shardsim.runtime.sync import Semaphore
 from shardsim.tensors.tensor import Requests, requests
 
 _LANDING_AREAS = 2  # so one round can arrive while the one before is applied
 
 
-def start_scatters(scatters: list[Scatter], launch: Launch) -> None:
+def start_scatters(scatters: list[Scatter], tensors: Tensors, launch: Launch) -> None:
     cores = sparse_cores(launch)
-    run_sequences(cores, [_Exchange(scatter, cores, launch).run for scatter in scatters])
+    run_sequences(cores, [_Exchange(scatter, tensors, cores, launch).run for scatter in scatters])
 
 
 class _Exchange:
-    def __init__(self, scatter: Scatter, cores: list[SparseCore], launch: Launch) -> None:
+    def __init__(
+        self, scatter: Scatter, tensors: Tensors, cores: list[SparseCore], launch: Launch
+    ) -> None:
         self.scatter, self.entries, self.stack = scatter, scatter.entries, scatter.stack
-        self.cores, self.launch = cores, launch
+        self.tensors, self.cores, self.launch = tensors, cores, launch
         self.landed: dict[tuple[int, int], Semaphore] = defaultdict(launch.semaphore)
         self.applied = [0] * self.entries.minibatches  # cores that are done with each round
         self.credits = [launch.semaphore(_LANDING_AREAS) for _ in cores]
@@ -44,7 +47,9 @@ class _Exchange:
             yield from core.write_spread(kernel, self._zero_fill(core))
         if scatter.keeps_gradients:
             samples = np.arange(self.entries.samples_per_core)
-            yield from core.read_spread(kernel, self.stack.sample_requests(core.index, samples))
+            yield from core.read_spread(
+                kernel, self.stack.sample_requests(self.tensors, core.index, samples)
+            )
         for round_ in range(self.entries.minibatches):
             yield from self._send(core, kernel, round_)
             yield from self._apply(core, kernel, round_)
@@ -57,9 +62,13 @@ class _Exchange:
         scatter, source = self.scatter, core.index
         minibatch, slice_ = divmod(round_, scatter.slices)
         if slice_ == 0:
-            yield from core.read_spread(kernel, scatter.lookup.ids.requests(source, minibatch))
+            yield from core.read_spread(
+                kernel, scatter.lookup.ids.requests(self.tensors, source, minibatch)
+            )
         if not scatter.keeps_gradients:
-            pages = self.stack.sample_requests(source, scatter.samples(source, round_))
+            pages = self.stack.sample_requests(
+                self.tensors, source, scatter.samples(source, round_)
+            )
             yield from core.read_spread(kernel, pages)
         cycles = core.spec.dedup_cycles + core.row_cycles(self.stack.width, SCALE_AND_ADD)
         yield from core.compute_spread(
@@ -80,7 +89,9 @@ class _Exchange:
         yield from core.compute_spread(kernel, arriving, merge_cycles)
         tokens = scatter.tokens(owner, round_)
         owners, stacks = np.full(len(tokens), owner), (self.stack, *scatter.slots)
-        pages = np.concatenate([without_blanks(s.row_requests(owners, tokens)) for s in stacks])
+        pages = np.concatenate(
+            [without_blanks(s.row_requests(self.tensors, owners, tokens)) for s in stacks]
+        )
         if scatter.instructions is not None:
             yield from core.read_spread(kernel, pages)
             yield from core.compute_spread(
@@ -90,7 +101,10 @@ class _Exchange:
 
     def _zero_fill(self, core: SparseCore) -> Requests:
         """A core's share of the output in every holder, in a piece for each subcore."""
-        tensor, pieces = self.stack.tables[0].tensor, core.spec.count * core.spec.subcores
+        tensor, pieces = (
+            self.tensors[self.stack.tables[0].port],
+            core.spec.count * core.spec.subcores,
+        )
         total_bytes = tensor.layout.bytes_per_holder
         piece_bytes = (
             ceil_div(total_bytes, pieces * tensor.layout.stride_bytes) * tensor.layout.stride_bytes

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from shardsim.config.integers import round_up
-from shardsim.ops.base import Tensors
+from shardsim.ops.plan import Port, PortValues, Tensors
 from shardsim.tensors.dtypes import Array, Ints, storage
 from shardsim.tensors.tensor import SIZE, Requests, Tensor
-from shardsim.tensors.values import chunks
+from shardsim.tensors.values import TensorType, chunks
 
 WIDTH_MULTIPLE = 8
 _ROWS_AT_ONCE = 2**17
@@ -20,9 +20,8 @@ _ROWS_AT_ONCE = 2**17
 class Table:
     """One table of a stack."""
 
-    name: str
-    label: str  # in reports
-    tensor: Tensor
+    port: Port
+    type: TensorType
     first_token: int
     tokens: int  # on each owner
     shift: int | None  # of its mod sharding; None if its rows are stored owner by owner
@@ -38,8 +37,8 @@ class Table:
 class Feature:
     """One tensor with a row for each sample. Each source has an equal run of its rows."""
 
-    name: str
-    tensor: Tensor
+    port: Port
+    type: TensorType
     first_sample: int
     samples: int  # on each source
     columns: range | None = None  # if the tensor holds several features side by side
@@ -54,11 +53,11 @@ class Stack:
 
     @cached_property
     def width(self) -> int:
-        return round_up(max(table.tensor.type.columns for table in self.tables), WIDTH_MULTIPLE)
+        return round_up(max(table.type.columns for table in self.tables), WIDTH_MULTIPLE)
 
     @cached_property
     def row_bytes(self) -> int:
-        return self.width * storage(self.tables[0].tensor.type.dtype).itemsize
+        return self.width * storage(self.tables[0].type.dtype).itemsize
 
     def table_of(self, tokens: Ints) -> Ints:
         return np.searchsorted([table.first_token for table in self.tables[1:]], tokens, "right")
@@ -82,40 +81,41 @@ class Stack:
             if len(at):
                 yield table, at
 
-    def row_requests(self, owners: Ints, tokens: Ints) -> Requests:
+    def row_requests(self, tensors: Tensors, owners: Ints, tokens: Ints) -> Requests:
         """With a first axis for the rows. One that has fewer pages than others ends in blanks."""
-        most = max(table.tensor.layout.pages_across for table in self.tables)
+        most = max(tensors[table.port].layout.pages_across for table in self.tables)
         pages = np.zeros((len(tokens), most, 3), np.int64)
         for chunk in chunks(len(tokens), most, _ROWS_AT_ONCE):
             firsts, own = owners[chunk] % self.cores_per_chip, tokens[chunk]
             for table, at in self.by_table(own):
-                found = _rows_on_chip(
-                    table.tensor, firsts[at] * table.tokens + own[at] - table.first_token
-                )
-                across = table.tensor.layout.pages_across
+                rows = firsts[at] * table.tokens + own[at] - table.first_token
+                found = _rows_on_chip(tensors[table.port], rows)
+                across = tensors[table.port].layout.pages_across
                 pages[chunk][at, :across] = found.reshape(-1, across, 3)
         return pages
 
-    def row_values(self, tensors: Tensors, owners: Ints, tokens: Ints, dtype: np.dtype) -> Array:
-        values = np.zeros((len(tokens), self.width), dtype)
+    def row_values(self, values: PortValues, owners: Ints, tokens: Ints, dtype: np.dtype) -> Array:
+        matrix = np.zeros((len(tokens), self.width), dtype)
         for table, at in self.by_table(tokens):
-            rows = tensors[table.name].rows(table.rows(owners[at], tokens[at], self.cores))
-            values[at, : rows.shape[1]] = rows
-        return values
+            rows = values[table.port].rows(table.rows(owners[at], tokens[at], self.cores))
+            matrix[at, : rows.shape[1]] = rows
+        return matrix
 
     def by_feature(self, source: int, samples: Ints) -> Iterator[tuple[Feature, Ints, Ints]]:
         """Each feature's positions among the samples, and their rows in its whole tensor."""
         for feature in self.features:
             offsets = samples - feature.first_sample
             rows = source * feature.samples + offsets
-            real = (offsets >= 0) & (offsets < feature.samples) & (rows < feature.tensor.type.rows)
+            real = (offsets >= 0) & (offsets < feature.samples) & (rows < feature.type.rows)
             if real.any():
                 yield feature, np.flatnonzero(real), rows[real]
 
-    def sample_requests(self, source: int, samples: Ints) -> Requests:
+    def sample_requests(self, tensors: Tensors, source: int, samples: Ints) -> Requests:
         first_source = source - source % self.cores_per_chip
         parts = [
-            _rows_on_chip(feature.tensor, rows - first_source * feature.samples, feature.columns)
+            _rows_on_chip(
+                tensors[feature.port], rows - first_source * feature.samples, feature.columns
+            )
             for feature, _, rows in self.by_feature(source, samples)
         ]
         return np.concatenate([np.empty((0, 3), np.int64), *parts])

@@ -1,29 +1,35 @@
 """`embedding_update`: one optimizer step, in place, on the rows that a lookup touched."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, PrivateAttr
 
-from shardsim.config.errors import InputError, Key, suggest, under
+from shardsim.config.errors import InputError, Key, suggest
 from shardsim.config.model import Text
-from shardsim.ops.base import ROWS, Op, Operand, Plan, Site
+from shardsim.ops.base import Expected, Needs, Op, Operand, Shards, Types, port_of
 from shardsim.ops.common import scalar
-from shardsim.ops.sparse.bag import EmbeddingBag
-from shardsim.ops.sparse.csr import SparseDenseMatmulCsr
-from shardsim.ops.sparse.lookup import PoolingPlan
+from shardsim.ops.context import ROWS, Context, Memories, Need
+from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues
 from shardsim.ops.sparse.optimizers import INSTRUCTIONS, Optimizer
+from shardsim.ops.sparse.pooling import PoolingOp
+from shardsim.ops.sparse.reference import weighted_sums
 from shardsim.ops.sparse.scatter import Scatter
 from shardsim.ops.sparse.stack import Feature, Stack
-from shardsim.ops.sparse.update_plan import UpdatePlan, dotted
+from shardsim.ops.sparse.update_plan import UpdatePlan, gradient_matrix, output_of
 from shardsim.tensors.dtypes import is_block_float, is_integer
 from shardsim.tensors.fills import Fill
+from shardsim.tensors.placement import Shard
 from shardsim.tensors.spec import TensorSpec
+from shardsim.tensors.values import Stored
+
+_LOOKUP, _RATE = "lookup", "optimizer.learning_rate"  # ports
 
 
 class EmbeddingUpdate(Op):
-    lookup: Annotated[Text, Field(description="an embedding_bag or sparse_dense_matmul_csr op")]
+    lookup: Annotated[Operand, Field(description="an embedding_bag or sparse_dense_matmul_csr op")]
     # One tensor, under the name "", or one for each feature.
     grad: Annotated[
         dict[Text, Operand],
@@ -35,17 +41,17 @@ class EmbeddingUpdate(Op):
     ]
     optimizer: Annotated[Optimizer, Field(description="{kind: sgd, learning_rate: 0.01}")]
 
-    _tables: list[str] = PrivateAttr(default_factory=list)
+    # These two are known once the op is linked.
+    _forward: PoolingOp = PrivateAttr()
+    _tables: dict[str, Port] = PrivateAttr(default_factory=dict)
 
     def linked(self, ops: Mapping[str, Op], inputs: Collection[str]) -> Self:
-        trainable = {
-            n: op for n, op in ops.items() if isinstance(op, EmbeddingBag | SparseDenseMatmulCsr)
-        }
-        if self.lookup not in trainable:
+        if not isinstance(forward := ops.get(self.lookup), PoolingOp):
+            trainable = [name for name, op in ops.items() if isinstance(op, PoolingOp)]
             problem = f"'{self.lookup}' is no embedding_bag or sparse_dense_matmul_csr op"
             raise InputError(problem, suggest(self.lookup, trainable), "lookup")
         op = self.model_copy()
-        op._tables = trainable[self.lookup].table_names()
+        op._forward, op._tables = forward, forward.table_ports()
         for table in op._tables:
             if table not in inputs:
                 fix = "let the lookup name an entry of `tensors`; it sees earlier updates anyway"
@@ -62,83 +68,147 @@ class EmbeddingUpdate(Op):
         }
 
     def earlier_ops(self) -> dict[Key, str]:
-        return super().earlier_ops() | {("lookup",): self.lookup}
+        return super().earlier_ops() | {(_LOOKUP,): self.lookup}
 
     def operands(self) -> dict[Key, str]:
         found: dict[Key, str] = {("grad", name): tensor for name, tensor in self.grad.items()}
         if isinstance(rate := self.optimizer.learning_rate, str):
             found["optimizer", "learning_rate"] = rate
-        return found | {("lookup", name): name for name in self._written()}
-
-    def overwrites(self) -> list[str]:
-        return list(self._written())
-
-    def outputs(self, name: str) -> list[str]:
-        return [f"{name}.{suffix}" if suffix else name for suffix in self._written().values()]
-
-    def plan(self, site: Site) -> Plan:
-        forward = site.plan_of(self.lookup)
-        assert isinstance(forward, PoolingPlan)
-        with under("optimizer"):
-            rate = scalar(site, "learning_rate", self.optimizer.learning_rate)
-            if rate == 0 and self.optimizer.kind == "ftrl":
-                raise InputError("ftrl divides by it", "use 0.01", "learning_rate")
-        gradients = self._gradients(site, forward)
-        scatters = []
-        for lookup in forward.lookups:
-            site.reread(lookup.ids.tensors)
-            features = [gradients[feature.name] for feature in lookup.stack.features]
-            stack, *slots = (
-                replace(self._in_place(site, lookup.stack, slot), features=features)
-                for slot in ("", *self.optimizer.slots)
-            )
-            scatters.append(Scatter(lookup, stack, slots, INSTRUCTIONS[self.optimizer.kind]))
-        outputs = dict(zip(self._written(), self.outputs(site.name), strict=True))
-        chosen = {"grad": self.grad.get("", self.grad), "optimizer": self.optimizer.described()}
-        return UpdatePlan(forward, scatters, gradients, self.optimizer, rate, outputs, chosen)
-
-    def _written(self) -> dict[str, str]:
-        """Each table and slot, and the suffix of its name as an output."""
-        several = len(self._tables) > 1
-        return {
-            dotted(table, slot): dotted(table if several else "", slot)
-            for table in self._tables
-            for slot in ("", *self.optimizer.slots)
+        return found | {
+            _written_key(port, slot): _dotted(table, slot) for table, port, slot in self._written()
         }
 
-    def _in_place(self, site: Site, stack: Stack, slot: str) -> Stack:
-        """The stack of the tables themselves, or of one of their slots, ready to be written."""
+    def overwrites(self) -> dict[Port, Port]:
+        ports = (_written_port(port, slot) for _, port, slot in self._written())
+        return {output_of(port): port for port in ports}
+
+    def outputs(self, name: str) -> dict[Port, str]:
+        """Names each table and slot after the op, and after the table if there are several."""
+        several = len(self._tables) > 1
+        return {
+            output_of(_written_port(port, slot)): _dotted(name, table if several else "", slot)
+            for table, port, slot in self._written()
+        }
+
+    def infer(self, context: Context) -> Types:
+        if self._rate(context) == 0 and self.optimizer.kind == "ftrl":
+            raise InputError("ftrl divides by it", "use 0.01", _RATE)
+        context.once(self._scatters)
+        return {}
+
+    def placements(self, context: Context) -> Shards:
+        """Places each table and its slots as the lookup placed the table."""
+        forward = self._forward.placements(context.earlier[_LOOKUP])
+        gradients = {f"grad.{name}": Shard(0) for name in self.grad}
+        tables = {_written_port(port, slot): forward[port] for _, port, slot in self._written()}
+        return {**gradients, **tables}
+
+    def layouts(self, context: Context, memories: Memories) -> Needs:
+        for port in dict.fromkeys(each.port for each in context.once(self._gradients).values()):
+            yield Need(port, ROWS)
+        for scatter in context.once(self._scatters):
+            for port in scatter.lookup.ids.types:
+                yield Need(port, lent_by=_LOOKUP)
+            for stack in (scatter.stack, *scatter.slots):
+                for table in stack.tables:
+                    yield Need(table.port, ROWS)
+        return None
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        optimizer = self.optimizer.model_copy(update={"learning_rate": self._rate(context)})
+        return UpdatePlan(context.floor, tensors, context.once(self._scatters), optimizer)
+
+    def reference(self, context: Context, values: PortValues) -> Iterator[Expected]:
+        """Yields the touched rows of each table."""
+        features, rate = context.once(self._gradients), self._rate(context)
+        all_terms = self._forward.terms(context.earlier[_LOOKUP])
+        for table in self._tables.values():
+            terms = [each for each in all_terms if each.table == table]
+            gradients = [gradient_matrix(values, features[each.output]) for each in terms]
+            firsts = np.cumsum([0, *map(len, gradients)])[:-1]
+            summands = (
+                np.concatenate([each.rows for each in terms]),
+                np.concatenate([t.samples + first for t, first in zip(terms, firsts, strict=True)]),
+                np.concatenate([each.weights for each in terms]),
+            )
+            stacked = Stored(np.concatenate([g.astype(np.float64) for g in gradients]), "f64")
+            ports = [_written_port(table, slot) for slot in self._slots]
+            for rows, gradient in weighted_sums(np.unique(summands[0]), stacked, summands):
+                olds = (values[port].rows(rows).astype(np.float64) for port in ports)
+                weights, *_ = self.optimizer.step(rate, gradient, *olds)
+                yield Expected(output_of(ports[0]), rows, weights)
+
+    def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
+        return {"grad": self.grad.get("", self.grad), "optimizer": self.optimizer.described()}
+
+    @property
+    def _slots(self) -> tuple[str, ...]:
+        """Returns "" for the weights themselves, and then the optimizer's slots."""
+        return "", *self.optimizer.slots
+
+    def _written(self) -> list[tuple[str, Port, str]]:
+        """Returns each table's name and its port in the lookup, with each of its slots."""
+        return [(*table, slot) for table in self._tables.items() for slot in self._slots]
+
+    def _rate(self, context: Context) -> float:
+        return scalar(context, _RATE, self.optimizer.learning_rate)
+
+    def _scatters(self, context: Context) -> list[Scatter]:
+        gradients, scatters = context.once(self._gradients), []
+        for lookup in self._forward.lookups(context.earlier[_LOOKUP]):
+            features = [gradients[feature.port] for feature in lookup.stack.features]
+            stack, *slots = (
+                replace(self._written_stack(context, lookup.stack, slot), features=features)
+                for slot in self._slots
+            )
+            scatters.append(Scatter(lookup, stack, slots, INSTRUCTIONS[self.optimizer.kind]))
+        return scatters
+
+    def _written_stack(self, context: Context, stack: Stack, slot: str) -> Stack:
+        """Returns the stack of the tables themselves, or of one of their slots."""
         tables = []
         for table in stack.tables:
-            name, shape = dotted(table.name, slot), table.tensor.type.shape
-            if site.type_of(name).shape != shape or is_integer(site.type_of(name).dtype):
-                problem = f"{name} is {site.type_of(name)}"
-                raise InputError(problem, f"give it floats of shape {list(shape)}", "lookup")
-            tensor = site.operand(name, ROWS, split_axis=0)
-            site.overwrite(name, tensor, self._written()[name])
-            tables.append(replace(table, name=name, tensor=tensor))
+            port, shape = _written_port(table.port, slot), table.type.shape
+            if (type := context.type(port)).shape != shape or is_integer(type.dtype):
+                fix = f"give it floats of shape {list(shape)}"
+                raise InputError(f"{context.names[port]} is {type}", fix, "lookup")
+            tables.append(replace(table, port=port, type=type))
         return replace(stack, tables=tables)
 
-    def _gradients(self, site: Site, forward: PoolingPlan) -> dict[str, Feature]:
-        """For each output of the lookup, where its gradient lies."""
-        by_name = {f.name: f for lookup in forward.lookups for f in lookup.stack.features}
-        features = [by_name[terms.output] for terms in forward.terms()]
-        names = [feature.name.removeprefix(self.lookup).removeprefix(".") for feature in features]
+    def _gradients(self, context: Context) -> dict[Port, Feature]:
+        """Returns where the gradient of each of the lookup's outputs lies."""
+        lookups = self._forward.lookups(context.earlier[_LOOKUP])
+        by_port = {feature.port: feature for each in lookups for feature in each.stack.features}
+        features = [by_port[port] for port in self._forward.outputs(self.lookup)]
+        names = [feature.port.removeprefix(OUTPUT).removeprefix(".") for feature in features]
         if set(self.grad) not in ({""}, set(names)):
             fix = f"give one tensor, or one for each of: {', '.join(names)}"
             raise InputError("these are not the lookup's features", fix, "grad")
-        gradients, column = {}, 0
+        side_by_side, gradients, column = "" in self.grad, {}, 0
         for name, feature in zip(names, features, strict=True):
-            out, side_by_side = feature.tensor.type, "" in self.grad
-            grad = self.grad["" if side_by_side else name]
-            width = sum(f.tensor.type.columns for f in features) if side_by_side else out.columns
-            if (site.type_of(grad).rows, site.type_of(grad).columns) != (out.rows, width):
+            port, out = port_of(("grad", "" if side_by_side else name)), feature.type
+            grad = context.type(port)
+            width = sum(each.type.columns for each in features) if side_by_side else out.columns
+            if (grad.rows, grad.columns) != (out.rows, width):
                 fix = f"use shape {[*out.shape[:-1], width]}, like the lookup's output"
-                raise InputError(f"its shape is {list(site.type_of(grad).shape)}", fix, "grad")
-            if is_block_float(site.type_of(grad).dtype):
+                raise InputError(f"its shape is {list(grad.shape)}", fix, "grad")
+            if is_block_float(grad.dtype):
                 raise InputError("sparse cores read rows, not block floats", "use bf16", "grad")
-            tensor = site.operand(grad, ROWS, split_axis=0)
             columns = range(column, column + out.columns)
-            gradients[feature.name] = replace(feature, name=grad, tensor=tensor, columns=columns)
-            column += out.columns * side_by_side
+            gradients[feature.port] = replace(feature, port=port, type=grad, columns=columns)
+            if side_by_side:
+                column += out.columns
         return gradients
+
+
+def _written_key(table: Port, slot: str) -> Key:
+    return _LOOKUP, table, slot or "weights"
+
+
+def _written_port(table: Port, slot: str) -> Port:
+    """Returns the update's port for one of the lookup's tables, or for one of its slots."""
+    return port_of(_written_key(table, slot))
+
+
+def _dotted(*parts: str) -> str:
+    return ".".join(filter(None, parts))

@@ -1,129 +1,91 @@
-"""A planned optimizer step, and its values."""
+"""A lowered optimizer step, and its values."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shardsim.ops.base import Expected, Facts, Plan, Tensors
-from shardsim.ops.sparse.lookup import PoolingPlan
+from shardsim.ops.plan import OUTPUT, Plan, Port, PortValues, Summary, Tensors
 from shardsim.ops.sparse.optimizers import Optimizer
-from shardsim.ops.sparse.reference import weighted_sums
 from shardsim.ops.sparse.scatter import Scatter
+from shardsim.ops.sparse.scatter_kernels import start_scatters
 from shardsim.ops.sparse.stack import Feature
+from shardsim.runtime.launch import Launch
 from shardsim.tensors.dtypes import Array, Ints, accumulator, convert, storage
-from shardsim.tensors.values import Patched, Stored, Values, chunks
-
-if TYPE_CHECKING:
-    from shardsim.hardware.launch import Launch
+from shardsim.tensors.values import Patched, Values, chunks
 
 _CHUNK_VALUES = 2**20
 
+# One feature's part of a table's gradient: each entry's gradient row, table row and gain.
+_Contribution = tuple[Feature, Ints, Ints, Array]
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class UpdatePlan(Plan):
-    forward: PoolingPlan
     scatters: list[Scatter]
-    gradients: dict[str, Feature]
-    optimizer: Optimizer
-    rate: float
-    outputs: dict[str, str]  # by the table or slot that each is
-    chosen: dict[str, Any]
+    optimizer: Optimizer  # whose learning rate is a number
 
-    @property
-    def facts(self) -> Facts:
-        imbalance = max(scatter.imbalance for scatter in self.scatters)
+    def summarize(self) -> Summary:
         tables = 1 + len(self.optimizer.slots)
         rows = [(len(each.lookup.schedule.tokens) * tables, each.stack) for each in self.scatters]
-        return Facts(
-            self.forward.cores,
-            self.chosen,
-            self.forward.flops,
-            imbalance=imbalance,
+        return Summary(
+            tuple(self.floor.sparse_cores),
+            flops=sum(scatter.lookup.flops for scatter in self.scatters),
+            imbalance=max(scatter.imbalance for scatter in self.scatters),
             requests=sum(3 * count for count, _ in rows),
             host_bytes=sum(count * stack.row_bytes for count, stack in rows),
         )
 
-    def kernels(self, launch: "Launch") -> None:
-        from shardsim.ops.sparse.scatter_kernels import start_scatters
+    def kernels(self, launch: Launch, tensors: Tensors) -> None:
+        start_scatters(self.scatters, tensors, launch)
 
-        start_scatters(self.scatters, launch)
-
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
-        from scipy.sparse import csr_array  # slow to import, and only values need it
-
-        parts = defaultdict(list)
+    def compute(self, values: PortValues) -> dict[Port, Values]:
+        outputs: dict[Port, Values] = {}
         for scatter in self.scatters:
-            for written, feature, samples, rows, gains in scatter.contributions():
-                parts[written.name].append((feature, samples, rows, gains))
-        outputs: dict[str, Values] = {}
-        for table in self._tables():
-            olds = [tensors[name] for name in self._with_slots(table)]
-            dtype, width = accumulator(olds[0].type.dtype), olds[0].type.columns
-            touched = np.unique(
-                np.concatenate([np.zeros(0, np.int64), *(p[2] for p in parts[table])])
-            )
-            news = [np.empty((len(touched), width), storage(old.type.dtype)) for old in olds]
-            products = [
-                (
-                    csr_array(
-                        (gains.astype(dtype), (np.searchsorted(touched, rows), samples)),
-                        (len(touched), f.tensor.type.rows),
-                    ),
-                    _gradient(tensors, f).astype(dtype),
-                )
-                for f, samples, rows, gains in parts[table]
-            ]
-            for chunk in chunks(len(touched), width, _CHUNK_VALUES):
-                gradient = reduce(np.add, (weights[chunk] @ matrix for weights, matrix in products))
-                stepped = self._step(gradient, olds, touched[chunk], dtype)
-                for new, old, values in zip(news, olds, stepped, strict=True):
-                    new[chunk] = convert(values, old.type.dtype)
-            for name, old, new in zip(self._with_slots(table), olds, news, strict=True):
-                outputs[self.outputs[name]] = Patched(old, touched, new)
+            contributions = list(scatter.contributions())
+            for index, table in enumerate(scatter.stack.tables):
+                ports = [stack.tables[index].port for stack in (scatter.stack, *scatter.slots)]
+                own = [each[1:] for each in contributions if each[0] is table]
+                news = self._stepped(values, [values[port] for port in ports], own)
+                outputs |= zip(map(output_of, ports), news, strict=True)
         return outputs
 
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        """Of the touched rows of the weights."""
-        all_terms = list(self.forward.terms())
-        for table in self._tables():
-            terms = [each for each in all_terms if each.table == table]
-            gradients = [_gradient(tensors, self.gradients[each.output]) for each in terms]
-            firsts = np.cumsum([0, *map(len, gradients)])
-            summands = (
-                np.concatenate([each.rows for each in terms]),
-                np.concatenate(
-                    [each.samples + first for each, first in zip(terms, firsts, strict=False)]
+    def _stepped(
+        self, values: PortValues, olds: list[Values], parts: list[_Contribution]
+    ) -> list[Values]:
+        """Returns a table and its slots after the step."""
+        from scipy.sparse import csr_array  # slow to import, and only values need it
+
+        dtype, width = accumulator(olds[0].type.dtype), olds[0].type.columns
+        touched = np.unique(np.concatenate([np.zeros(0, np.int64), *(part[2] for part in parts)]))
+        news = [np.empty((len(touched), width), storage(old.type.dtype)) for old in olds]
+        products = [
+            (
+                csr_array(
+                    (gains.astype(dtype), (np.searchsorted(touched, rows), samples)),
+                    (len(touched), feature.type.rows),
                 ),
-                np.concatenate([each.weights for each in terms]),
+                gradient_matrix(values, feature).astype(dtype),
             )
-            stacked = Stored(np.concatenate([g.astype(np.float64) for g in gradients]), "f64")
-            olds = [tensors[name] for name in self._with_slots(table)]
-            for rows, gradient in weighted_sums(np.unique(summands[0]), stacked, summands):
-                weights = self._step(gradient, olds, rows, np.dtype(np.float64))[0]
-                yield Expected(self.outputs[table], rows, weights)
-
-    def _tables(self) -> list[str]:
-        return [table.name for scatter in self.scatters for table in scatter.stack.tables]
-
-    def _with_slots(self, table: str) -> list[str]:
-        return [dotted(table, slot) for slot in ("", *self.optimizer.slots)]
-
-    def _step(
-        self, gradient: Array, olds: list[Values], rows: Ints, dtype: np.dtype[Any]
-    ) -> list[Array]:
-        return self.optimizer.step(
-            self.rate, gradient, *(old.rows(rows).astype(dtype) for old in olds)
-        )
+            for feature, samples, rows, gains in parts
+        ]
+        rate = self.optimizer.learning_rate
+        assert not isinstance(rate, str)
+        for chunk in chunks(len(touched), width, _CHUNK_VALUES):
+            gradient = reduce(np.add, (weights[chunk] @ matrix for weights, matrix in products))
+            before = (old.rows(touched[chunk]).astype(dtype) for old in olds)
+            stepped = self.optimizer.step(rate, gradient, *before)
+            for new, old, rows in zip(news, olds, stepped, strict=True):
+                new[chunk] = convert(rows, old.type.dtype)
+        return [Patched(old, touched, new) for old, new in zip(olds, news, strict=True)]
 
 
-def _gradient(tensors: Tensors, feature: Feature) -> Array:
+def gradient_matrix(values: PortValues, feature: Feature) -> Array:
+    """Returns the columns of a gradient that belong to one feature."""
     assert feature.columns is not None
-    return tensors[feature.name].matrix()[:, feature.columns.start : feature.columns.stop]
+    return values[feature.port].matrix()[:, feature.columns.start : feature.columns.stop]
 
 
-def dotted(*parts: str) -> str:
-    return ".".join(filter(None, parts))
+def output_of(port: Port) -> Port:
+    """Returns the port of the output that overwrites the operand at a port."""
+    return f"{OUTPUT}.{port}"

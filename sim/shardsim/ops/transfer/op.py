@@ -1,4 +1,4 @@
-"""Spells each script out as one core's requests."""
+"""The `transfer` op, which spells each script out as the requests of each core."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -9,7 +9,9 @@ from pydantic import Field
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.integers import ceil_div, round_up
 from shardsim.hardware.floorplan import FloorPlan
-from shardsim.ops.base import Op, Plan, Site
+from shardsim.ops.base import Op, Types
+from shardsim.ops.context import Context
+from shardsim.ops.plan import Arrangements, Plan
 from shardsim.ops.transfer.plan import Action, Issuer, TransferPlan
 from shardsim.ops.transfer.scripts import Access, Multicast, Script, Step
 from shardsim.tensors.tensor import MEMORY, Requests, requests
@@ -20,23 +22,27 @@ MAX_REQUESTS = 20_000_000
 class Transfer(Op):
     scripts: Annotated[tuple[Script, ...], Field(min_length=1, description="a list of scripts")]
 
-    def plan(self, site: Site) -> Plan:
-        issuers = []
+    def infer(self, context: Context) -> Types:
+        return {}
+
+    def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
+        floor, issuers = context.floor, []
         budget = MAX_REQUESTS
         for number, script in enumerate(self.scripts):
             with under("scripts", number):
-                if script.noc >= site.hardware.noc.networks:
+                if script.noc >= context.hardware.noc.networks:
                     raise InputError("the chip has no such NoC", "use noc: 0", "noc")
-                cores = _rectangle(site.floor, script.cores)
-                budget -= len(cores) * sum(_request_count(site.floor, s) for s in script.steps)
+                cores = _rectangle(floor, script.cores)
+                budget -= len(cores) * sum(_request_count(floor, s) for s in script.steps)
                 if budget < 0:
                     problem = f"the op makes over {MAX_REQUESTS:,} requests"
                     raise CapacityError(problem, "lower count; rates settle much sooner", "steps")
                 for rank, core in enumerate(cores):
-                    seed = np.random.SeedSequence([site.seed, number, rank])
-                    writer = _ScriptWriter(site.floor, script, core, rank, seed)
+                    seed = np.random.SeedSequence([context.seed, number, rank])
+                    writer = _ScriptWriter(floor, script, core, rank, seed)
                     issuers.append(Issuer(core, number, script.noc, writer.actions()))
-        return TransferPlan(tuple(issuers), (MAX_REQUESTS - budget) * site.hardware.chips)
+        count = (MAX_REQUESTS - budget) * context.hardware.chips
+        return TransferPlan(floor, tensors, tuple(issuers), count)
 
 
 @dataclass(frozen=True)
@@ -108,7 +114,7 @@ class _ScriptWriter:
         if access.pattern == "random":
             turn = random.integers(places, size=access.count)
         elif access.pattern == "same":
-            turn = 0 * turn
+            turn = np.zeros_like(turn)
         elif access.address is None:  # each core streams through a region of its own
             turn = turn + self.rank * (turn[-1] + 1)
         address = start + (turn % places if access.span else turn) * stride

@@ -1,18 +1,14 @@
-"""What each core does, and the kernel that does it."""
+"""The plan of a `transfer`: what each core does, and the kernel that does it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
-from shardsim.ops.base import Expected, Facts, Plan, Tensors
+from shardsim.ops.plan import Plan, Port, PortValues, Summary, Tensors
 from shardsim.ops.transfer.scripts import Step
+from shardsim.runtime.kernel import Kernel, Steps
+from shardsim.runtime.launch import Launch
 from shardsim.tensors.tensor import Requests
 from shardsim.tensors.values import Values
-
-if TYPE_CHECKING:
-    from shardsim.hardware.kernel import Kernel, Steps
-    from shardsim.hardware.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -31,18 +27,20 @@ class Issuer:
     actions: list[Action]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TransferPlan(Plan):
     issuers: tuple[Issuer, ...]
     requests: int
 
     @property
-    def facts(self) -> Facts:
-        return Facts(
-            tuple(sorted({issuer.core for issuer in self.issuers})), requests=self.requests
-        )
+    def has_equal_chips(self) -> bool:
+        return True
 
-    def kernels(self, launch: "Launch") -> None:
+    def summarize(self) -> Summary:
+        cores = sorted({issuer.core for issuer in self.issuers})
+        return Summary(tuple(cores), requests=self.requests)
+
+    def kernels(self, launch: Launch, tensors: Tensors) -> None:
         cores = [issuer.core for issuer in self.issuers]
         for chip in launch.chips:
             for issuer in self.issuers:
@@ -57,14 +55,11 @@ class TransferPlan(Plan):
                     starts_up=False,
                 )
 
-    def compute(self, tensors: Tensors) -> dict[str, Values]:
+    def compute(self, values: PortValues) -> dict[Port, Values]:
         return {}
 
-    def reference(self, tensors: Tensors) -> Iterator[Expected]:
-        return iter(())
 
-
-def _follow(actions: list[Action], launch: "Launch", kernel: "Kernel") -> "Steps":
+def _follow(actions: list[Action], launch: Launch, kernel: Kernel) -> Steps:
     """Returns once every step is taken and every transfer has finished."""
     unfinished = False
     for action in actions:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from shardsim.report.plots import activity, floor_plan, ops, storage
 from shardsim.report.plots.utilization import utilization
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 
 
 @dataclass(frozen=True)

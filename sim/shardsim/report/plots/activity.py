@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, time_edges
-from shardsim.results.records import Report, TableResult
+from shardsim.results.fields import Report, TableResult, ops_as_written
 
 _ACTIVITIES = {
     "compute": ("Busy: compute", style.BLUE),
@@ -90,7 +90,7 @@ def tables(report: Report) -> dict[str, TableResult]:
     """Returns the result of every embedding table, labelled with its op and its name."""
     return {
         f"{op}: {name}": table
-        for op, each in report.ops.items()
+        for op, each in ops_as_written(report).items()
         for name, table in each.tables.items()
     }
 

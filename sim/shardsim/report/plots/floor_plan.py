@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from shardsim.report.plots import style
 from shardsim.report.plots.style import new_figure
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 
 Node = tuple[int, int]
 Segment = list[tuple[float, float]]

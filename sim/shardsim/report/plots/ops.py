@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from shardsim.report.plots import style
 from shardsim.report.plots.style import ENGINES, label_rows, new_figure, short
 from shardsim.report.summary import describe_error
-from shardsim.results.records import NumericError, OpResult, Report
+from shardsim.results.fields import NumericError, OpResult, Report, ops_as_written
 
 _MOST_NAMED_POINTS = 8
 _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
@@ -17,7 +17,7 @@ def on_roofline(report: Report) -> dict[str, OpResult]:
     """Returns the ops that a roofline can show: those with FLOPs, time and DRAM traffic."""
     return {
         name: op
-        for name, op in report.ops.items()
+        for name, op in ops_as_written(report).items()
         if op.flops and op.time_ns and op.dram_read_bytes + op.dram_write_bytes
     }
 
@@ -70,7 +70,7 @@ def roofline(report: Report) -> Figure:
 
 def errors(report: Report) -> dict[str, NumericError]:
     """Returns the numeric error of each op that has one computed."""
-    return {name: op.error for name, op in report.ops.items() if op.error}
+    return {name: op.error for name, op in ops_as_written(report).items() if op.error}
 
 
 def error(report: Report) -> Figure:

@@ -7,7 +7,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, time_edges
 from shardsim.report.units import size
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 
 
 def dram(report: Report) -> Figure:

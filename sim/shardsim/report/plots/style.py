@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from shardsim.config.integers import ceil_div
 from shardsim.report.units import time_unit
-from shardsim.results.records import Report
+from shardsim.results.fields import Report
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, and a scale to go with it.
 BLUE, SKY, GREEN, YELLOW = "#0072B2", "#56B4E9", "#009E73", "#F0E442"

@@ -17,13 +17,13 @@ from shardsim.config.integers import ceil_div
 from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, short
 from shardsim.report.units import time_unit
-from shardsim.results.sweep import COLUMNS, Row, SweepResult, costs, pareto_front
+from shardsim.results.sweep import COLUMNS, Row, SweepTable, costs, pareto_front
 
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.ORANGE, style.PURPLE, style.SKY)
 _MOST_TICKS = 16
 
 
-def plots_of(sweep: SweepResult) -> dict[str, Callable[[], Figure]]:
+def plots_of(sweep: SweepTable) -> dict[str, Callable[[], Figure]]:
     """Each axis is drawn by the other one that matters most."""
     if not _ok(sweep):
         return {}
@@ -36,7 +36,7 @@ def plots_of(sweep: SweepResult) -> dict[str, Callable[[], Figure]]:
     return dict(plots)
 
 
-def influences(sweep: SweepResult) -> dict[str, float]:
+def influences(sweep: SweepTable) -> dict[str, float]:
     """The share of the first objective's variance that each axis explains alone, largest first."""
     objective, rows = next(iter(sweep.objectives)), _ok(sweep)
     rows = [row for row in rows if np.isfinite(row[objective])]
@@ -49,7 +49,7 @@ def influences(sweep: SweepResult) -> dict[str, float]:
     return dict(sorted(shares.items(), key=lambda each: -each[1]))
 
 
-def influence(sweep: SweepResult) -> Figure:
+def influence(sweep: SweepTable) -> Figure:
     shares, objective = influences(sweep), next(iter(sweep.objectives))
     figure = new_figure(1.3 + 0.3 * len(shares), f"Each axis's influence on {objective}")
     axes = figure.subplots()
@@ -61,7 +61,7 @@ def influence(sweep: SweepResult) -> Figure:
     return figure
 
 
-def pareto(sweep: SweepResult) -> Figure:
+def pareto(sweep: SweepTable) -> Figure:
     """Of the first two objectives. A lone one is set against energy, or time."""
     fallbacks = {n: "min" for n in ("energy_uj", "time_ns") if n not in sweep.objectives}
     pair: dict[str, Any] = dict([*sweep.objectives.items(), *fallbacks.items()][:2])
@@ -83,7 +83,7 @@ def pareto(sweep: SweepResult) -> Figure:
     return figure
 
 
-def against(sweep: SweepResult, x: str, y: str, by: str | None) -> Figure:
+def against(sweep: SweepTable, x: str, y: str, by: str | None) -> Figure:
     """The best `y` at each `x`: a line for each value of `by` or, if there are many, a heat map."""
     columns = [*sweep.axes, *COLUMNS]
     for name in (x, y, by or x):
@@ -123,7 +123,7 @@ def _lines(axes: Axes, series: dict[str, list[float]], label: str, by: str | Non
         axes.legend(title=by, title_fontsize=8)
 
 
-def _ok(sweep: SweepResult) -> list[Row]:
+def _ok(sweep: SweepTable) -> list[Row]:
     return [row for row in sweep.rows if costs(row, sweep.objectives)]
 
 
@@ -135,7 +135,7 @@ def _grouped(rows: list[Row], column: str) -> dict[str, list[Row]]:
     return groups
 
 
-def _cross(sweep: SweepResult, axis: str, other: str) -> bool:
+def _cross(sweep: SweepTable, axis: str, other: str) -> bool:
     """Whether the other varies while the axis stands still."""
     return any(len(_grouped(rows, other)) > 1 for rows in _grouped(sweep.rows, axis).values())
 

@@ -1,5 +1,7 @@
 """Ops, cores, the NoC and DRAM over one time axis."""
 
+from collections import defaultdict
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +19,7 @@ from shardsim.report.plots.style import (
 )
 from shardsim.report.summary import listed_ops, title
 from shardsim.report.units import duration, time_unit
-from shardsim.results.records import GIVEN, WORK, Report
+from shardsim.results.fields import GIVEN, VIEW, WORK, Report
 
 _MOST_OP_LABELS = 40
 
@@ -79,20 +81,17 @@ def utilization(report: Report) -> Figure:
 
 
 def _op_bars(axes: Axes, report: Report) -> None:
+    """Draws a row for each op, with a bar for each of its rounds."""
     listed, unit_ns = listed_ops(report), time_unit(report.time_ns)[1]
-    ops = listed.values()
-    starts = [op.start_cycle * 1000 / report.hardware["clock_mhz"] / unit_ns for op in ops]
-    colours = [GREY if op.inserted or op.bottleneck == GIVEN else ENGINES[op.engine] for op in ops]
-    # The edge keeps a short op visible in a long run.
-    axes.barh(
-        range(len(ops)),
-        [op.time_ns / unit_ns for op in ops],
-        0.7,
-        starts,
-        color=colours,
-        edgecolor=colours,
-        linewidth=0.6,
-    )
+    bars = defaultdict(list)
+    for name, op in report.ops.items():
+        start_ns = op.start_cycle * 1000 / report.hardware["clock_mhz"]
+        bars[op.repeat or name].append((start_ns / unit_ns, op.time_ns / unit_ns))
+    for row, (name, op) in enumerate(listed.items()):
+        is_aside = op.inserted or op.bottleneck in (GIVEN, VIEW)
+        colour = GREY if is_aside else ENGINES[op.engine]
+        # The edge keeps a short op visible in a long run.
+        axes.broken_barh(bars[name], (row - 0.35, 0.7), color=colour, linewidth=0.6)
     label_rows(axes, list(listed), _MOST_OP_LABELS)
 
 

@@ -1,0 +1,79 @@
+"""The 2D program: lhs is multicast along the rows of the grid, and rhs down its columns."""
+
+from collections.abc import Iterator
+
+from shardsim.config.errors import InputError
+from shardsim.config.integers import ceil_div, largest_divisor
+from shardsim.ops.context import Memories
+from shardsim.ops.matmul.problem import LHS
+from shardsim.ops.matmul.programs.base import Request, Variant
+from shardsim.ops.matmul.programs.multicast import Multicast, MulticastKeys, l1_shards
+from shardsim.tensors.layout import Layout
+from shardsim.tensors.memory import LayoutKind, Orientation
+
+
+class Mcast2dKeys(MulticastKeys):
+    transpose_mcast: bool | None = None
+
+
+class Mcast2d(Multicast[Mcast2dKeys]):
+    kind = "mcast_2d"
+    key_class = Mcast2dKeys
+    direction_key = "transpose_mcast"
+
+    def direction(self, memories: Memories) -> bool:
+        if self.keys.transpose_mcast is not None:
+            return self.keys.transpose_mcast
+        return any(each.orientation == "column_major" for each in l1_shards(self.request, memories))
+
+    @property
+    def room(self) -> tuple[int, int]:
+        columns, rows = self.grid
+        return (columns, rows) if self.keys.transpose_mcast else (rows, columns)
+
+    @property
+    def sharding(self) -> LayoutKind:
+        return "block_sharded"
+
+    @property
+    def orientation(self) -> Orientation:
+        return "column_major" if self.keys.transpose_mcast else "row_major"
+
+    @property
+    def least_steps_to_add_in_l1(self) -> int:
+        return 2 if self.request.numerics.bias else 3
+
+    def share(self, row: int, column: int, lhs: Layout) -> tuple[int, tuple[int, int]]:
+        """Where lhs is read, the cores in the right half that only receive swap their networks."""
+        down, across = self.counts
+        x, y, width = (row, column, down) if self.keys.transpose_mcast else (column, row, across)
+        swaps = not lhs.in_l1_shards and y > 0 and x > width // 2
+        return self.request.floor.core_at(x, y), (0, 1) if swaps else (1, 0)
+
+    def usual_k_step(self, lhs: Layout) -> int:
+        k_tiles, columns = self.request.problem.tiles("k"), self.grid[0]
+        if lhs.in_l1_shards:
+            return k_tiles
+        return 1 if k_tiles % columns else k_tiles // columns
+
+    def check_shards(self, layout: Layout, operand: int, kind: LayoutKind) -> None:
+        """Also takes an lhs in one column of shards, and needs each row of them on its own line."""
+        is_one_column = operand == LHS and layout.kind == "height_sharded"
+        super().check_shards(layout, operand, layout.kind if is_one_column else kind)
+        across = ceil_div(layout.padded_shape[1], layout.shard_shape[1])
+        positions = map(self.request.floor.position, layout.holders)
+        lines = [x if self.keys.transpose_mcast else y for x, y in positions]
+        if lines != [shard // across for shard in range(len(lines))]:
+            problem = "each row of shards must lie on the line of cores that uses it"
+            raise InputError(problem, "use block_sharded, column_major only with transpose_mcast")
+
+    @classmethod
+    def variants(cls, request: Request) -> Iterator[Variant]:
+        """Yields either way round, on the whole grid or on the largest that divides the output."""
+        columns, rows = request.floor.hardware.dense_cores.grid
+        for transposed in (False, True):
+            across, down = map(request.problem.tiles, "mn" if transposed else "nm")
+            even = largest_divisor(across, columns), largest_divisor(down, rows)
+            for grid in dict.fromkeys([(columns, rows), even]):
+                keys = {"grid": list(grid), "transpose_mcast": transposed}
+                yield keys, {"layout": "block_sharded"}

@@ -1,0 +1,1 @@
+"""What a kernel can do, and the machine that runs kernels."""

@@ -1,0 +1,190 @@
+"""Makes records of what the machine does, and copies one chip's records to chips that equal it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shardsim.analysis.records import (
+    CHANNEL_COUNTERS,
+    LINK_COUNTERS,
+    Kernels,
+    OpRecord,
+    PeriodRecord,
+    Traffic,
+    Usage,
+)
+from shardsim.runtime.launch import Launch
+from shardsim.runtime.machine import Machine
+from shardsim.runtime.recorder import ACTIVITIES, Series, busy_until
+from shardsim.tensors.dtypes import Ints
+
+_NO_TRAFFIC = Traffic(*[0] * len(Traffic._fields))
+
+
+@dataclass
+class _Period:
+    """A busy period that is still being recorded."""
+
+    copies: int  # how many chips the first stands for
+    links: Ints  # the counters at its start
+    channels: Ints
+    end_ps: int
+    ops: dict[int, int] = field(default_factory=dict)  # the start of each, by position
+
+
+class Recording:
+    def __init__(self, machine: Machine, slices_to_keep: int) -> None:
+        self._machine, self._slices_to_keep = machine, slices_to_keep
+        self._period: _Period | None = None
+        self._usage_at_start: dict[int, Usage] = {}
+        self._ops: dict[int, OpRecord] = {}
+        self._copies: dict[int, int] = {}
+        self.periods: dict[int, PeriodRecord] = {}  # by the position of the op that starts each
+
+    def start_period(self, *, copies: int) -> None:
+        """Ends the last busy period, and starts one. Call it only while no op is running."""
+        self._end_period()
+        machine = self._machine
+        machine.record_anew(self._slices_to_keep)
+        self._period = _Period(copies, *self._counters(), machine.clock.now_ps)
+
+    def start_op(self, position: int) -> Launch:
+        """Returns the op's launch, which has only the first chip if that stands for the others."""
+        machine, period = self._machine, self._period
+        assert period is not None
+        period.ops[position] = machine.clock.now_ps
+        self._usage_at_start[position] = self._usage()
+        self._copies[position] = period.copies
+        return Launch(machine, position, first_chip_only=period.copies > 1)
+
+    def end_op(self, launch: Launch) -> None:
+        machine, period, position = self._machine, self._period, launch.op
+        assert period is not None
+        period.end_ps = machine.clock.now_ps
+        usage = Usage(*map(np.subtract, self._usage(), self._usage_at_start.pop(position)))
+        used_links, used_channels = machine.fabric.take_users(position)
+        self._ops[position] = replace(
+            idle_record(),
+            duration_ps=period.end_ps - period.ops[position],
+            usage=usage,
+            used_links=used_links,
+            used_channels=used_channels,
+            cache_hits=launch.cache_hits,
+        )
+
+    def finish(self) -> dict[int, OpRecord]:
+        """Returns the record of each simulated op by position, once the last packet is home."""
+        self._end_period()
+        table: Any = self._machine.fabric.state.ops
+        traffic = table[list(Traffic._fields)].tolist()
+        cores_per_chip = self._machine.names.core_index(1, self._machine.floor.dense_cores.start)
+        return {
+            position: _op_on_every_chip(
+                replace(record, traffic=Traffic(*traffic[position])),
+                self._copies[position],
+                cores_per_chip,
+            )
+            for position, record in self._ops.items()
+        }
+
+    def _end_period(self) -> None:
+        machine, period, recorder = self._machine, self._period, self._machine.recorder
+        if period is None:
+            return
+        series = recorder.close(machine.fabric.state, period.end_ps)
+        links, channels = self._counters()
+        record = PeriodRecord(links - period.links, channels - period.channels, series)
+        self.periods[next(iter(period.ops))] = _period_on_every_chip(record, period.copies)
+        self._slices_to_keep -= len(recorder.slices)
+        owners = np.array([each.op for each in machine.kernels], np.int64)
+        for position, start_ps in period.ops.items():
+            self._add_kernels(position, start_ps, np.flatnonzero(owners == position))
+
+    def _add_kernels(self, position: int, start_ps: int, tracks: Ints) -> None:
+        """Gives an op's record those of the recorder's tracks that are its own."""
+        recorder = self._machine.recorder
+        started = [self._machine.kernels[track] for track in tracks.tolist()]
+        kernels = Kernels(
+            np.array([each.core_index for each in started], np.int64),
+            np.array([each.role for each in started], np.str_),
+            np.array([each.share for each in started], np.float64),
+            recorder.kernel_totals[tracks],
+        )
+        slices = recorder.slices[np.isin(recorder.slices[:, 0], tracks)]
+        slices[:, 0] = np.searchsorted(tracks, slices[:, 0])
+        slices[:, 2:] -= start_ps
+        self._ops[position] = replace(self._ops[position], kernels=kernels, slices=slices)
+
+    def _counters(self) -> tuple[Ints, Ints]:
+        state = self._machine.fabric.state
+        links, channels = np.asarray(state.links), np.asarray(state.channels)
+        return (
+            np.column_stack([links[name] for name in LINK_COUNTERS]),
+            np.column_stack([channels[name] for name in CHANNEL_COUNTERS]),
+        )
+
+    def _usage(self) -> Usage:
+        state, now_ps = self._machine.fabric.state, self._machine.clock.now_ps
+        return Usage(
+            busy_until(state.links, now_ps),
+            np.array(state.links.payload_bytes),
+            busy_until(state.channels, now_ps),
+            np.array(state.channels.row_wait_ps),
+            np.array(state.channels.overhead_ps),
+            np.array(state.ports.request_ps),
+        )
+
+
+def idle_record() -> OpRecord:
+    """Returns the record of an op that takes no time and uses nothing."""
+    zero, unused = np.zeros(1, np.int64), np.zeros(1, np.bool_)
+    no_times_ps = np.zeros((0, len(ACTIVITIES)), np.int64)
+    kernels = Kernels(zero[:0], np.zeros(0, np.str_), np.zeros(0), no_times_ps)
+    usage = Usage(*[zero] * len(Usage._fields))
+    return OpRecord(0, kernels, np.zeros((0, 4), np.int64), _NO_TRAFFIC, usage, unused, unused, 0)
+
+
+def _op_on_every_chip(record: OpRecord, copies: int, cores_per_chip: int) -> OpRecord:
+    if copies == 1:
+        return record
+    own, chips = record.kernels, np.arange(copies)
+    kernels = Kernels(
+        np.add.outer(chips * cores_per_chip, own.cores).ravel(),
+        np.tile(own.roles, copies),
+        np.tile(own.shares, copies),
+        np.tile(own.times_ps, (copies, 1)),
+    )
+    slices = np.repeat(record.slices, copies, axis=0)
+    slices[:, 0] += np.tile(chips * len(own.cores), len(record.slices))
+    return replace(
+        record,
+        kernels=kernels,
+        slices=slices,
+        traffic=Traffic(*(copies * count for count in record.traffic)),
+        usage=Usage(*(_on_every_chip(each, copies) for each in record.usage)),
+        used_links=_on_every_chip(record.used_links, copies),
+        used_channels=_on_every_chip(record.used_channels, copies),
+    )
+
+
+def _period_on_every_chip(record: PeriodRecord, copies: int) -> PeriodRecord:
+    if copies == 1:
+        return record
+    series = record.series
+    by_bin = (
+        _on_every_chip(each, copies) for each in (series.cores, series.links, series.channels)
+    )
+    return PeriodRecord(
+        _on_every_chip(record.links, copies),
+        _on_every_chip(record.channels, copies),
+        Series(series.edges_ps, *by_bin),
+    )
+
+
+def _on_every_chip(rows: NDArray[Any], chips: int) -> NDArray[Any]:
+    """Returns a table that has rows for one chip after another, with the first's added to all."""
+    by_chip = rows.reshape(chips, -1).copy()
+    by_chip[1:] += by_chip[0]
+    return by_chip.reshape(rows.shape)

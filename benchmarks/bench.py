@@ -8,13 +8,15 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 
 import scoring
 import shardsim
-from speed import packets, peer, scaling, sweeps, values
+from speed import packets, peer, planning, replay, scaling, sweeps, values
 
 GROUPS = {
     "packets": packets.figures,
     "scalesim": peer.figures,
     "values": values.figures,
     "scaling": scaling.figures,
+    "replay": replay.figures,
+    "planning": planning.figures,
     "mlperf": scaling.mlperf_figures,
     "sweeps": sweeps.figures,
 }

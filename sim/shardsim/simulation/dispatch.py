@@ -60,7 +60,7 @@ class _Dispatcher:
             yield clock.timeout(round(self._machine.hardware.launch_ns * 1000))
         start_ps = self._starts_ps[position] = clock.now_ps
         is_alone = self._readiness.count == 1
-        sample = self._replay.take(task, start_ps) if is_alone else None
+        sample = self._replay.take(task) if is_alone else None
         if sample:
             yield clock.timeout(sample.duration_ps)
         else:

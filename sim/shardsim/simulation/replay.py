@@ -1,10 +1,22 @@
-"""Decides which ops, and which chips, need not be simulated."""
+"""Decides which ops, and which chips, need not be simulated.
+
+Equal plans do the same work, yet their times scatter a little: with where DRAM's refreshes fall,
+and with which banks their addresses share. So a plan is simulated twice, and from then on its
+latest simulation stands for as many ops as that scatter allows before it is simulated again. Long
+ops need two or three simulations however often they recur, and very short ones are all simulated.
+"""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from shardsim.planning.graph import Task, TaskGraph
+
+# These are not properties of a chip, and change only how much is simulated.
+_STANDARD_ERROR = 0.003  # of the run's time, which is then within 1% at over three such errors
+_ADDRESS_SCATTER = 0.006  # of an op's time, which is assumed until its simulations show otherwise
+_LEAST_SIMULATIONS = 2
 
 
 class Sample(NamedTuple):
@@ -14,21 +26,68 @@ class Sample(NamedTuple):
     duration_ps: int
 
 
+@dataclass
+class _Samples:
+    """Sums up all the simulations of one plan."""
+
+    latest: Sample | None = None
+    replays: int = 0  # of the latest
+    count: int = 0
+    sum_ps: int = 0
+    sum_of_squares: int = 0
+
+    def add(self, sample: Sample) -> None:
+        self.latest, self.replays = sample, 0
+        self.count += 1
+        self.sum_ps += sample.duration_ps
+        self.sum_of_squares += sample.duration_ps**2
+
+    @property
+    def mean_ps(self) -> float:
+        return self.sum_ps / self.count
+
+    def variance(self, refresh_ps: float) -> float:
+        """Returns that of the durations, with what is to be expected counted as one more sample."""
+        expected = (refresh_ps / 2) ** 2 + (_ADDRESS_SCATTER * self.mean_ps) ** 2
+        seen = (self.count * self.sum_of_squares - self.sum_ps**2) / self.count
+        return (expected + seen) / self.count
+
+
 class Replay:
     def __init__(self, graph: TaskGraph, *, is_on: bool) -> None:
         self._graph, self._is_on = graph, is_on
         self._hardware = graph.workload.hardware
-        self._plan_types = Counter(type(task.plan) for task in graph.nodes)
-        self._samples: dict[str, list[Sample]] = defaultdict(list)
+        self._launch_ps = 1000 * self._hardware.launch_ns
+        self._keys = _keys_that_may_recur(graph) if is_on else {}
+        self._uses = Counter(self._keys.values())
+        self._samples: dict[str, _Samples] = defaultdict(_Samples)
+        self._foreseen_ps: float = 0  # the time of all the ops whose plans have run alone so far
 
-    def take(self, task: Task, now_ps: int) -> Sample | None:
-        if not self._can_recur(task):
+    def take(self, task: Task) -> Sample | None:
+        """Returns the simulation to replay for a task that runs alone, or None to simulate it."""
+        if task.name not in self._keys:
             return None
-        return next(iter(self._samples[task.plan.key]), None)
+        samples = self._samples[self._keys[task.name]]
+        if samples.count < _LEAST_SIMULATIONS:
+            return None
+        # If each simulation is replayed r times, every op adds r variances to that of the run's
+        # time. The variance that the run may have is shared among its ops by their times.
+        allowed = _STANDARD_ERROR**2 * self._foreseen_ps * (samples.mean_ps + self._launch_ps)
+        if (samples.replays + 1) * samples.variance(
+            1000 * self._hardware.dram.refresh_ns
+        ) > allowed:
+            return None
+        samples.replays += 1
+        return samples.latest
 
     def keep(self, task: Task, sample: Sample) -> None:
-        if self._can_recur(task):
-            self._samples[task.plan.key].append(sample)
+        """Notes the simulation of a task that ran alone."""
+        if (key := self._keys.get(task.name)) is None:
+            self._foreseen_ps += sample.duration_ps + self._launch_ps
+            return
+        if not self._samples[key].count:
+            self._foreseen_ps += self._uses[key] * (sample.duration_ps + self._launch_ps)
+        self._samples[key].add(sample)
 
     def equal_chips(self, task: Task, is_alone: bool) -> int:
         """Returns how many chips the first can stand for, in a busy period that the task starts."""
@@ -41,8 +100,20 @@ class Replay:
     def _are_chips_always_equal(self) -> bool:
         return all(task.plan.has_equal_chips for task in self._graph.nodes)
 
-    def _can_recur(self, task: Task) -> bool:
-        if not self._is_on or task.summary.is_given or self._plan_types[type(task.plan)] == 1:
-            return False
-        has_cache = self._hardware.sparse_cores.cache_bytes > 0
-        return not (has_cache and task.uses(self._graph.floor.sparse_cores))
+
+def _keys_that_may_recur(graph: TaskGraph) -> dict[str, str]:
+    """Returns the plan's key, by task, wherever a record of one could stand for another."""
+    has_cache = graph.workload.hardware.sparse_cores.cache_bytes > 0
+    tasks = [
+        task
+        for task in graph.nodes
+        if not (task.is_view or task.summary.is_given)
+        and not (has_cache and task.uses(graph.floor.sparse_cores))  # which earlier ops warm
+    ]
+    # A key digests all of a plan, which for a lookup is every id, so it is made only if needed.
+    plan_types = Counter(type(task.plan) for task in tasks)
+    return {
+        task.name: task.plan.key
+        for task in tasks
+        if plan_types[type(task.plan)] > _LEAST_SIMULATIONS
+    }

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 
+# This share of a unit is 1 to three digits, so 999.5 kB shows as 1 MB.
+_ROUNDS_TO_ONE = 0.9995
+
 
 def time_unit(time_ns: float) -> tuple[str, float]:
     """Returns the unit that suits a time, and that unit's length in nanoseconds."""
@@ -11,21 +14,27 @@ def time_unit(time_ns: float) -> tuple[str, float]:
 
 def duration(time_ns: float) -> str:
     unit, ns = time_unit(time_ns)
-    return f"{time_ns / ns:.4g} {unit}"
+    return f"{_rounded(time_ns / ns, digits=4)} {unit}"
 
 
 def size(size_bytes: float) -> str:
     for unit, unit_bytes in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size_bytes >= unit_bytes * 0.9995:  # so that 999.5 kB shows as 1 MB, not 1e+03 kB
-            return f"{size_bytes / unit_bytes:.3g} {unit}"
+        if size_bytes >= unit_bytes * _ROUNDS_TO_ONE:
+            return f"{_rounded(size_bytes / unit_bytes, digits=3)} {unit}"
     return f"{size_bytes:.0f} B"
 
 
 def energy(energy_uj: float) -> str:
     for unit, unit_uj in (("J", 1e6), ("mJ", 1e3)):
-        if energy_uj >= unit_uj:
-            return f"{energy_uj / unit_uj:.3g} {unit}"
+        if energy_uj >= unit_uj * _ROUNDS_TO_ONE:
+            return f"{_rounded(energy_uj / unit_uj, digits=3)} {unit}"
     return f"{energy_uj:.3g} uJ"
+
+
+def _rounded(value: float, digits: int) -> str:
+    """Returns a value to so many significant digits, or as a whole number if it needs more."""
+    text = f"{value:.{digits}g}"
+    return f"{value:,.0f}" if "e+" in text else text
 
 
 def counted(count: int, noun: str) -> str:

@@ -83,7 +83,7 @@ def choose(value: object, known: Mapping[str, str], what: str = "value") -> str:
         if _folded(spelling) == _folded(value):
             return name
     names = dict.fromkeys(known.values())
-    raise InputError(f"unknown {what} {_brief(value)}", suggest(str(value).lower(), names))
+    raise InputError(f"unknown {what} {_short_repr(value)}", suggest(str(value).lower(), names))
 
 
 def _folded(name: object) -> str:
@@ -128,9 +128,9 @@ def _explained(detail: ErrorDetails) -> InputError:
         "too_long": "give at most {max_length}",
     }
     fix = fixes[detail["type"]].format(**context) if detail["type"] in fixes else detail["msg"]
-    return InputError(f"{_brief(detail['input'])} is not valid here", fix, key)
+    return InputError(f"{_short_repr(detail['input'])} is not valid here", fix, key)
 
 
-def _brief(value: object) -> str:
+def _short_repr(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -27,7 +27,7 @@ from shardsim.tensors.functions import DEFAULT_CYCLES
 
 MAX_CHIPS = 512
 
-Arithmetic = Literal["ieee", "tensix"]
+ArithmeticName = Literal["ieee", "tensix"]
 NocTopology = Literal["mesh", "torus"]
 ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
@@ -222,7 +222,7 @@ class Hardware(Settings):
     notes: Texts = ()
     clock_mhz: Megahertz = 1000
     chips: Annotated[Count, Field(le=MAX_CHIPS)] = 1
-    arithmetic: Annotated[Arithmetic, one_of(Arithmetic)] = "ieee"
+    arithmetic: Annotated[ArithmeticName, one_of(ArithmeticName)] = "ieee"
     dtypes: tuple[DType, ...] = ALL_DTYPES
     launch_ns: Delay = 500
     dense_cores: DenseCores = DenseCores()

@@ -222,9 +222,9 @@ class _Writer:
         if node in self._cores:
             return {"cores": self._cores[node]}
         ports = [
-            (port != site.default_ports[network], channel, port)
-            for channel, site in enumerate(self.floor.sites.channels)
-            for port, port_node in enumerate(site.ports)
+            (port != position.default_ports[network], channel, port)
+            for channel, position in enumerate(self.floor.sites.channels)
+            for port, port_node in enumerate(position.ports)
             if port_node == node
         ]
         if not ports:

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from shardsim.importers.draft import Keys
 from shardsim.importers.mlir.operations import Operation
-from shardsim.importers.mlir.scope import Scope
-from shardsim.importers.mlir.syntax import Nodes, after, inside, joined, split
+from shardsim.importers.mlir.scope import FunctionScope
+from shardsim.importers.mlir.syntax import SyntaxNodes, after, inside, joined, split
 from shardsim.importers.mlir.types import OpenSize, shaped
 
 
-def note_constant(op: Operation, scope: Scope) -> bool:
+def note_constant(op: Operation, scope: FunctionScope) -> bool:
     """Records a constant or a fill whose value is known, and returns whether the op is one."""
     if op.name == "arith.constant" and op.results:
         value = op.attributes.get("value", []) if op.is_generic else op.nodes
@@ -35,7 +35,7 @@ def note_constant(op: Operation, scope: Scope) -> bool:
     return True
 
 
-def forget_fills(op: Operation, scope: Scope) -> None:
+def forget_fills(op: Operation, scope: FunctionScope) -> None:
     """Forgets the fill of each buffer that an op which is not modelled may have overwritten.
 
     An op with no result may have written its `outs` or, if it has none, any operand.
@@ -50,7 +50,7 @@ def forget_fills(op: Operation, scope: Scope) -> None:
             del scope.values[name]
 
 
-def note_cast(op: Operation, scope: Scope) -> None:
+def note_cast(op: Operation, scope: FunctionScope) -> None:
     """Records the sizes that a cast reveals: those that either of its two types fixes."""
     source = op.operand_types if op.is_generic else split(after(op.nodes, ":"), "to")
     types = [shaped(nodes, scope.aliases) for nodes in (*source[:1], *op.result_types)]
@@ -60,7 +60,7 @@ def note_cast(op: Operation, scope: Scope) -> None:
         _note_sizes(op.results[0], sizes, scope)
 
 
-def note_allocation(op: Operation, scope: Scope) -> None:
+def note_allocation(op: Operation, scope: FunctionScope) -> None:
     """Records the sizes that an allocation's type leaves open and its operands give."""
     type = shaped(next(iter(op.result_types), after(op.nodes, ":")), scope.aliases)
     operands = map(joined, split(inside(op.nodes, "(")))
@@ -71,7 +71,7 @@ def note_allocation(op: Operation, scope: Scope) -> None:
         _note_sizes(op.results[0], sizes, scope)
 
 
-def _note_sizes(name: str, sizes: list[int | None], scope: Scope) -> None:
+def _note_sizes(name: str, sizes: list[int | None], scope: FunctionScope) -> None:
     """Records the known `sizes` of the value called `name`, where None is an unknown size."""
     value = scope.use(name, {"shape": [OpenSize() if size is None else size for size in sizes]})
     for size, known in zip(value.keys["shape"], sizes, strict=False):
@@ -79,7 +79,7 @@ def _note_sizes(name: str, sizes: list[int | None], scope: Scope) -> None:
             size.root.known = size.root.known or known
 
 
-def _number(nodes: Nodes) -> float | None:
+def _number(nodes: SyntaxNodes) -> float | None:
     with suppress(ValueError):
         number = float(joined(nodes))
         if math.isfinite(number):

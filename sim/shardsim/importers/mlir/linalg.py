@@ -9,7 +9,7 @@ from collections import defaultdict
 from shardsim.config.errors import InputError
 from shardsim.importers.draft import Entry, Value
 from shardsim.importers.mlir.operations import Operation, arguments, operations
-from shardsim.importers.mlir.scope import Scope
+from shardsim.importers.mlir.scope import FunctionScope
 from shardsim.importers.mlir.syntax import Aliases, inside, joined, split
 from shardsim.importers.mlir.types import OpenSize, Shaped, shaped
 from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, parse_maps, split_maps
@@ -33,7 +33,7 @@ _CASTS = {
 _BODIES = (["arith.mulf", "arith.addf"], ["arith.muli", "arith.addi"], ["arith.andi", "arith.ori"])
 
 
-def matmul(op: Operation, scope: Scope, entry: Entry) -> None:
+def matmul(op: Operation, scope: FunctionScope, entry: Entry) -> None:
     """Fills in `entry` from one of the ops in `MATMULS`."""
     names, types = _checked_operands(op, scope.aliases)
     maps, cast = _maps(op, scope.aliases), _cast(op, scope.aliases)

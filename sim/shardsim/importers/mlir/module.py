@@ -8,8 +8,8 @@ from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Entry, Selection, Value
 from shardsim.importers.mlir import constants, linalg, ttnn_dialect
 from shardsim.importers.mlir.operations import Operation, operations
-from shardsim.importers.mlir.scope import Scope
-from shardsim.importers.mlir.syntax import Aliases, Nodes, joined, parse
+from shardsim.importers.mlir.scope import FunctionScope
+from shardsim.importers.mlir.syntax import Aliases, SyntaxNodes, joined, parse
 from shardsim.importers.mlir.types import OpenSize
 
 FORMAT = "MLIR file"
@@ -30,8 +30,8 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     """Returns the draft of an MLIR file, or None if the text does not look like MLIR."""
     if not _LOOKS_LIKE_MLIR.search(text):
         return None
-    walk = _Walk(source)
-    walk.block(parse(text, source), Scope(Aliases()))
+    walk = _BlockWalk(source)
+    walk.block(parse(text, source), FunctionScope(Aliases()))
     is_ttnn = any(entry.source.startswith("ttnn.") for entry in walk.entries)
     draft = Draft(
         FORMAT, selection.hardware or "reference", walk.entries, resident_inputs=not is_ttnn
@@ -49,7 +49,7 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     return draft
 
 
-class _Walk:
+class _BlockWalk:
     """A walk over a file's blocks, which collects their entries in order."""
 
     def __init__(self, source: str) -> None:
@@ -57,7 +57,7 @@ class _Walk:
         self.entries: list[Entry] = []
         self.functions = 0  # counts only those with a modelled op
 
-    def block(self, nodes: Nodes, scope: Scope, obstacle: str = "") -> None:
+    def block(self, nodes: SyntaxNodes, scope: FunctionScope, obstacle: str = "") -> None:
         """Adds the entries of a block. With an `obstacle`, none of its ops is modelled."""
         for op in operations(nodes, scope.aliases):
             if _CONTAINERS.fullmatch(op.name):
@@ -70,18 +70,18 @@ class _Walk:
             elif not _BOOKKEEPING.fullmatch(op.name) and not constants.note_constant(op, scope):
                 self._add(op, scope, obstacle)
 
-    def _container(self, op: Operation, scope: Scope, obstacle: str) -> None:
+    def _container(self, op: Operation, scope: FunctionScope, obstacle: str) -> None:
         symbols = [node for node in op.nodes if node.text.startswith("@")]
         name = joined(op.attributes.get("sym_name") or symbols)
         if "const_eval" in name:
             obstacle = "it runs once, when the weights are loaded"
         first = len(self.entries)
         for region in op.regions:
-            self.block(region, Scope(scope.aliases), obstacle)
+            self.block(region, FunctionScope(scope.aliases), obstacle)
         if op.name.endswith("func") and any(entry.op for entry in self.entries[first:]):
             self.functions += 1
 
-    def _add(self, op: Operation, scope: Scope, obstacle: str) -> None:
+    def _add(self, op: Operation, scope: FunctionScope, obstacle: str) -> None:
         entry = Entry(op.name, f"{self.source}:{op.line}", scope.result(op))
         self.entries.append(entry)
         try:
@@ -100,7 +100,9 @@ class _Walk:
             constants.forget_fills(op, scope)
         if not op.name.startswith(("linalg.", "stablehlo.")):  # their regions work on scalars
             for region in op.regions:
-                self.block(region, Scope(scope.aliases), obstacle or f"it is inside {op.name}")
+                self.block(
+                    region, FunctionScope(scope.aliases), obstacle or f"it is inside {op.name}"
+                )
 
 
 def _name_open_sizes(draft: Draft) -> None:

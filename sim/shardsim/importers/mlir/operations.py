@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from shardsim.importers.mlir.syntax import Aliases, Node, Nodes, after, fields, inside, split
+from shardsim.importers.mlir.syntax import (
+    Aliases,
+    SyntaxNode,
+    SyntaxNodes,
+    after,
+    fields,
+    inside,
+    split,
+)
 
 _OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|return|call")
 
@@ -21,7 +29,7 @@ class Operation:
     line: int
     results: list[str]
     is_generic: bool
-    nodes: Nodes  # all that follows its name, except its location
+    nodes: SyntaxNodes  # all that follows its name, except its location
 
     @property
     def operands(self) -> list[str]:
@@ -29,12 +37,12 @@ class Operation:
         return [node.text for node in nodes if node.text.startswith("%")]
 
     @property
-    def operand_types(self) -> list[Nodes]:
+    def operand_types(self) -> list[SyntaxNodes]:
         """Returns the type of each operand of a generic op."""
         return split(inside(after(self.nodes, ":"), "("))
 
     @property
-    def typed_operands(self) -> tuple[list[str], list[Nodes]]:
+    def typed_operands(self) -> tuple[list[str], list[SyntaxNodes]]:
         """Returns the operands' names and types, for a generic op or one with `ins` and `outs`."""
         if self.is_generic:
             return self.operands, self.operand_types
@@ -43,12 +51,12 @@ class Operation:
         return names, [type for group in groups for type in split(after(group, ":"))]
 
     @property
-    def result_types(self) -> list[Nodes]:
+    def result_types(self) -> list[SyntaxNodes]:
         types = after(self.nodes, "->") or after(self.nodes, "to")
         return split(types[0].items if types and types[0].text == "(" else types)
 
     @property
-    def properties(self) -> dict[str, Nodes]:
+    def properties(self) -> dict[str, SyntaxNodes]:
         """Returns the op's properties, which are written in `<{...}>`."""
         for node in self.nodes:
             if node.text == "<" and _word(node.items, 0) == "{":
@@ -56,22 +64,22 @@ class Operation:
         return {}
 
     @property
-    def attributes(self) -> dict[str, Nodes]:
+    def attributes(self) -> dict[str, SyntaxNodes]:
         """Returns the op's attributes, together with its properties."""
-        attributes: dict[str, Nodes] = {}
+        attributes: dict[str, SyntaxNodes] = {}
         for node in self.nodes:
             if node.text == "{" and not _is_region(node):
                 attributes |= fields(node.items)
         return attributes | self.properties
 
     @property
-    def regions(self) -> list[Nodes]:
+    def regions(self) -> list[SyntaxNodes]:
         within = [item for node in self.nodes if node.text == "(" for item in node.items]
         nodes = within if self.is_generic else self.nodes
         return [node.items for node in nodes if node.text == "{" and _is_region(node)]
 
 
-def operations(block: Nodes, aliases: Aliases) -> Iterator[Operation]:
+def operations(block: SyntaxNodes, aliases: Aliases) -> Iterator[Operation]:
     """Yields the ops of a block, and adds each alias to `aliases` as it is passed.
 
     Aliases are not collected first, since a file of several tests may define one again.
@@ -85,13 +93,13 @@ def operations(block: Nodes, aliases: Aliases) -> Iterator[Operation]:
             yield _operation(nodes)
 
 
-def arguments(nodes: Nodes) -> dict[str, Nodes]:
+def arguments(nodes: SyntaxNodes) -> dict[str, SyntaxNodes]:
     """Returns each argument's type by its name, from `%name: type {attributes} loc(...), ...`."""
     parts = (_without_location(part) for part in split(nodes))
     return {part[0].text: [node for node in part[2:] if node.text != "{"] for part in parts if part}
 
 
-def _operation(nodes: Nodes) -> Operation:
+def _operation(nodes: SyntaxNodes) -> Operation:
     results = []
     if nodes[0].text.startswith("%"):
         results = [part[0].text for part in split(split(nodes, "=")[0])]
@@ -100,11 +108,11 @@ def _operation(nodes: Nodes) -> Operation:
     return Operation(name.text.strip('"'), name.line, results, name.text[0] == '"', rest)
 
 
-def _without_location(nodes: Nodes) -> Nodes:
+def _without_location(nodes: SyntaxNodes) -> SyntaxNodes:
     return nodes[:-2] if [node.text for node in nodes[-2:]] == ["loc", "("] else nodes
 
 
-def _starts_statement(block: Nodes, at: int) -> bool:
+def _starts_statement(block: SyntaxNodes, at: int) -> bool:
     """Returns whether an alias definition, a block label or an op starts at `at`."""
     word, before = block[at].text, _word(block, at - 1)
     if word[0] in "#!":
@@ -114,7 +122,7 @@ def _starts_statement(block: Nodes, at: int) -> bool:
     return word[0] == "^" or (before != "=" and _names_op(block, at))
 
 
-def _starts_results(block: Nodes, at: int) -> bool:
+def _starts_results(block: SyntaxNodes, at: int) -> bool:
     """Returns whether results and an op's name, such as `%a, %b:2 = name`, start at `at`."""
     while _word(block, at).startswith("%"):
         at += 3 if _word(block, at + 1) == ":" and _word(block, at + 2).isdecimal() else 1
@@ -124,7 +132,7 @@ def _starts_results(block: Nodes, at: int) -> bool:
     return False
 
 
-def _names_op(block: Nodes, at: int) -> bool:
+def _names_op(block: SyntaxNodes, at: int) -> bool:
     """Returns whether the word at `at` is the name of an op, in generic or custom form."""
     word = _word(block, at)
     if word.startswith('"'):
@@ -132,13 +140,13 @@ def _names_op(block: Nodes, at: int) -> bool:
     return bool(_OP_NAME.fullmatch(word))
 
 
-def _is_region(braces: Node) -> bool:
+def _is_region(braces: SyntaxNode) -> bool:
     """Returns whether the braces hold a region, and not a dictionary of attributes."""
     items = braces.items
     is_entry = _word(items, 1) in ("=", ",") or (len(items) == 1 and items[0].text != "return")
     return bool(items) and (items[0].text[0] in "%^#!" or not is_entry)
 
 
-def _word(block: Nodes, at: int) -> str:
+def _word(block: SyntaxNodes, at: int) -> str:
     """Returns the text of the node at `at`, or "" outside the block."""
     return block[at].text if 0 <= at < len(block) else ""

@@ -8,7 +8,7 @@ from shardsim.importers.mlir.syntax import Aliases
 
 
 @dataclass
-class Scope:
+class FunctionScope:
     aliases: Aliases
     values: dict[str, Value] = field(default_factory=dict)
     scalars: dict[str, float] = field(default_factory=dict)

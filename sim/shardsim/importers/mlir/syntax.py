@@ -20,23 +20,23 @@ _TOKEN = re.compile(
 
 
 @dataclass(slots=True)
-class Node:
+class SyntaxNode:
     """A word, or an opening bracket with all that lies between it and its closing bracket."""
 
     text: str
     line: int
-    items: list["Node"] = field(default_factory=list)
+    items: list["SyntaxNode"] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.text}{joined(self.items)}{_CLOSERS.get(self.text, '')}"
 
 
-Nodes = list[Node]
+SyntaxNodes = list[SyntaxNode]
 
 
-def parse(text: str, source: str) -> Nodes:
+def parse(text: str, source: str) -> SyntaxNodes:
     """Returns the top-level nodes of the text, and refuses brackets that do not match."""
-    opened, line = [Node("", 1)], 1
+    opened, line = [SyntaxNode("", 1)], 1
     for match in _TOKEN.finditer(text):
         word = match[0]
         if match["skipped"]:
@@ -48,7 +48,7 @@ def parse(text: str, source: str) -> Nodes:
                 )
             opened.pop()
         else:
-            opened[-1].items.append(node := Node(word, line))
+            opened[-1].items.append(node := SyntaxNode(word, line))
             if word in _CLOSERS:
                 opened.append(node)
             if len(opened) > MAX_DEPTH:
@@ -59,20 +59,20 @@ def parse(text: str, source: str) -> Nodes:
     return opened[0].items
 
 
-def _fix(opened: Nodes) -> str:
+def _fix(opened: SyntaxNodes) -> str:
     if len(opened) == 1:  # only the root, which is no bracket
         return "remove it"
     return f"close the '{opened[-1].text}' of line {opened[-1].line}"
 
 
-def joined(nodes: Nodes) -> str:
+def joined(nodes: SyntaxNodes) -> str:
     """Returns the text of the nodes, without spaces."""
     return "".join(map(str, nodes))
 
 
-def split(nodes: Nodes, separator: str = ",") -> list[Nodes]:
+def split(nodes: SyntaxNodes, separator: str = ",") -> list[SyntaxNodes]:
     """Returns the runs of nodes between separators, or an empty list if there are no nodes."""
-    parts: list[Nodes] = [[]]
+    parts: list[SyntaxNodes] = [[]]
     for node in nodes:
         if node.text == separator:
             parts.append([])
@@ -81,25 +81,25 @@ def split(nodes: Nodes, separator: str = ",") -> list[Nodes]:
     return parts if nodes else []
 
 
-def after(nodes: Nodes, word: str) -> Nodes:
+def after(nodes: SyntaxNodes, word: str) -> SyntaxNodes:
     """Returns the nodes that follow the first `word`, or an empty list if it is absent."""
     return next((nodes[at + 1 :] for at, node in enumerate(nodes) if node.text == word), [])
 
 
-def inside(nodes: Nodes, bracket: str) -> Nodes:
+def inside(nodes: SyntaxNodes, bracket: str) -> SyntaxNodes:
     """Returns the nodes inside the first `bracket`, or an empty list if it is absent."""
     return next((node.items for node in nodes if node.text == bracket), [])
 
 
-def fields(nodes: Nodes) -> dict[str, Nodes]:
+def fields(nodes: SyntaxNodes) -> dict[str, SyntaxNodes]:
     """Returns each value by its name, from `name = value, ...`."""
     return {part[0].text.strip('"'): part[2:] for part in split(nodes) if part}
 
 
-class Aliases(dict[str, Nodes]):
+class Aliases(dict[str, SyntaxNodes]):
     """The definition of each `#name` and `!name` seen so far."""
 
-    def resolve(self, nodes: Nodes) -> Nodes:
+    def resolve(self, nodes: SyntaxNodes) -> SyntaxNodes:
         """Returns what a lone `#name` or `!name` stands for, and any other nodes unchanged."""
         for _ in range(MAX_DEPTH):
             if len(nodes) != 1 or nodes[0].text not in self:

@@ -11,8 +11,8 @@ from shardsim.config.numbers import evaluate
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Entry, Keys, NotModelledError, Value
 from shardsim.importers.mlir.operations import Operation
-from shardsim.importers.mlir.scope import Scope
-from shardsim.importers.mlir.syntax import Aliases, Nodes, fields, inside, joined, split
+from shardsim.importers.mlir.scope import FunctionScope
+from shardsim.importers.mlir.syntax import Aliases, SyntaxNodes, fields, inside, joined, split
 from shardsim.importers.mlir.types import shaped
 from shardsim.tensors.dtypes import TILE
 
@@ -22,7 +22,7 @@ _LAYOUT = re.compile(r"\b(interleaved|\w+_sharded)\b")
 class _Op:
     """A TTNN op with its aliases resolved, and its tensor operands looked up in the scope."""
 
-    def __init__(self, op: Operation, scope: Scope, out: Value) -> None:
+    def __init__(self, op: Operation, scope: FunctionScope, out: Value) -> None:
         self.kind, self.aliases = op.name.removeprefix("ttnn."), scope.aliases
         self.attributes = {key: self.aliases.resolve(value) for key, value in op.attributes.items()}
         if len(op.operands) != len(op.operand_types) or len(op.result_types) != 1:
@@ -56,7 +56,7 @@ class _Op:
         written = fields(inside(self.attributes.get(name, []), "<"))
         return {key: self._plain(self.aliases.resolve(value)) for key, value in written.items()}
 
-    def _plain(self, nodes: Nodes) -> Any:
+    def _plain(self, nodes: SyntaxNodes) -> Any:
         """Returns a field's value as an activation, a pair, a number, a flag or else text."""
         text = joined(nodes)
         if activation := re.search(r"op_type=(\w+)(?:,params=\[(.*)\])?", text):
@@ -127,12 +127,12 @@ OPS: dict[str, Callable[[_Op], Keys]] = {
 }
 
 
-def convert(op: Operation, scope: Scope, entry: Entry) -> None:
+def convert(op: Operation, scope: FunctionScope, entry: Entry) -> None:
     """Fills in `entry` from one of the ops in `OPS`."""
     entry.op = OPS[op.name](_Op(op, scope, entry.output))
 
 
-def _tensor(written: Nodes, aliases: Aliases) -> Keys:
+def _tensor(written: SyntaxNodes, aliases: Aliases) -> Keys:
     """Returns the shape, dtype and memory of a tensor type. On the host, its memory is None."""
     type = shaped(written, aliases)
     sizes = [size for size in type.sizes if size is not None] if type else []

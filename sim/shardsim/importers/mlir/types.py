@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from shardsim.importers.draft import NotModelledError
-from shardsim.importers.mlir.syntax import Aliases, Nodes, inside, joined, split
+from shardsim.importers.mlir.syntax import Aliases, SyntaxNodes, inside, joined, split
 from shardsim.tensors.dtypes import SPELLINGS, DTypeName
 
 _SHAPE = re.compile(r"((?:(?:\d{1,18}|\?)x)*)([A-Za-z!].*)")
@@ -18,7 +18,7 @@ class Shaped:
     kind: str  # tensor or memref
     sizes: tuple[int | None, ...]
     element: str
-    extra: Nodes  # a tensor's encoding, or a memref's last layout or memory space
+    extra: SyntaxNodes  # a tensor's encoding, or a memref's last layout or memory space
 
     @property
     def is_tiled(self) -> bool:
@@ -39,7 +39,7 @@ class Shaped:
         return self.kind, self.sizes, self.element
 
 
-def shaped(nodes: Nodes, aliases: Aliases) -> Shaped | None:
+def shaped(nodes: SyntaxNodes, aliases: Aliases) -> Shaped | None:
     """Returns the type that the nodes spell, or None unless it is a ranked tensor or memref."""
     nodes = aliases.resolve(nodes)
     parts = split(inside(nodes, "<"))

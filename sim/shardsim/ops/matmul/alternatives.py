@@ -8,7 +8,7 @@ from shardsim.config.integers import divisors, largest_divisor
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.base import Alternative
 from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.ops.matmul.programs.base import Request
+from shardsim.ops.matmul.programs.base import MatmulRequest
 from shardsim.ops.matmul.programs.registry import PROGRAMS
 from shardsim.ops.plan import Port
 
@@ -16,7 +16,9 @@ _K_STEPS = (1, 2, 4, 8, 16, 32)  # each stands for the largest divisor of K up t
 _FIDELITIES = get_args(FidelityName)
 
 
-def nearby(request: Request, plan: MatmulPlan, *, states_fidelity: bool) -> Iterator[Alternative]:
+def nearby(
+    request: MatmulRequest, plan: MatmulPlan, *, states_fidelity: bool
+) -> Iterator[Alternative]:
     """Yields wider and narrower K steps, lower fidelities and the other programs."""
     fidelity = _fidelity_in_use(request)
     kept = {} if states_fidelity else fidelity
@@ -35,7 +37,7 @@ def nearby(request: Request, plan: MatmulPlan, *, states_fidelity: bool) -> Iter
 
 
 def every_setting(
-    request: Request, plan: MatmulPlan, *, any_fidelity: bool
+    request: MatmulRequest, plan: MatmulPlan, *, any_fidelity: bool
 ) -> Iterator[Alternative]:
     """Yields each program's variants at each K step, with three ways to place the inputs."""
     k_steps = sorted({largest_divisor(request.problem.tiles("k"), most) for most in _K_STEPS})
@@ -52,13 +54,13 @@ def every_setting(
                 yield Alternative(f"the {kind} program", {"program": settings} | fidelity, memories)
 
 
-def _fidelity_in_use(request: Request) -> dict[str, Any]:
+def _fidelity_in_use(request: MatmulRequest) -> dict[str, Any]:
     """Returns it as a key, which a change must state: naming a program changes the default."""
     has_fidelity = request.floor.hardware.arithmetic == "tensix"
     return {"fidelity": request.numerics.fidelity} if has_fidelity else {}
 
 
-def _activation(request: Request) -> dict[str, Any]:
+def _activation(request: MatmulRequest) -> dict[str, Any]:
     if activation := request.numerics.activation:
         return {"fused_activation": activation.model_dump(mode="json", exclude_defaults=True)}
     return {}

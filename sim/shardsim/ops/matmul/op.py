@@ -24,7 +24,7 @@ from shardsim.ops.matmul.maps import parse_maps
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.problem import LHS, OUT, RHS, Problem
-from shardsim.ops.matmul.programs.base import Request
+from shardsim.ops.matmul.programs.base import MatmulRequest
 from shardsim.ops.matmul.programs.choice import choose_program
 from shardsim.ops.matmul.programs.registry import PROGRAMS, ProgramKeys
 from shardsim.ops.matmul.reference import exact_product
@@ -111,13 +111,15 @@ class Matmul(TensorOp):
         assert isinstance(plan, MatmulPlan)
         return every_setting(context.once(self._request), plan, any_fidelity=any_fidelity)
 
-    def _request(self, context: Context) -> Request:
+    def _request(self, context: Context) -> MatmulRequest:
         shapes = [
             context.type(port).shape for port in ("lhs", "rhs", "init") if getattr(self, port)
         ]
         problem = Problem.of(self.indexing_maps, shapes)
         self._check(context, problem)
-        return Request(context.floor, problem, self._numerics(context), self.memory, self.in_place)
+        return MatmulRequest(
+            context.floor, problem, self._numerics(context), self.memory, self.in_place
+        )
 
     def _check(self, context: Context, problem: Problem) -> None:
         if 0 in problem.sizes.values() and not context.hardware.limits.empty_matmuls:

@@ -18,7 +18,7 @@ from shardsim.ops.sparse.pooling import PoolingOp
 from shardsim.ops.sparse.preprocess import scratchpad_for, sparse_core_count
 from shardsim.ops.sparse.reference import Terms
 from shardsim.ops.sparse.schedule import Schedule
-from shardsim.ops.sparse.stack import Feature, Stack, Table
+from shardsim.ops.sparse.stack import Feature, Stack, StackedTable
 from shardsim.tensors.dtypes import Array, Ints, is_integer
 from shardsim.tensors.placement import Shard
 from shardsim.tensors.values import TensorType
@@ -150,7 +150,7 @@ class SparseDenseMatmulCsr(PoolingOp):
         )
         out = TensorType(shape, self.dtype or "f32")
         return Stack(
-            [Table(_TABLE, table, 0, rows // per_chip, shift=None)],
+            [StackedTable(_TABLE, table, 0, rows // per_chip, shift=None)],
             [Feature(OUTPUT, out, 0, input_size // per_chip)],
             cores,
             per_chip,

@@ -20,37 +20,37 @@ BUCKETS = 2**_BUCKET_BITS
 
 
 @dataclass(frozen=True)
-class Needs:
+class PeakIds:
     """The ids and unique ids of one batch's fullest partition, and of its fullest bucket."""
 
     whole: tuple[int, int]
     bucket: tuple[int, int]
 
+    @classmethod
+    def of(cls, entries: Entries) -> Self:
+        ids, unique = _bucket_counts(entries).max(axis=(1, 2)).tolist()
+        return cls(entries.peaks, (ids, unique))
+
 
 @dataclass(frozen=True)
-class Limits:
+class IdLimits:
     values: tuple[int, int]
     remedy: OnOverflow | Literal["passes"]  # for a batch that goes past them
     fitting: tuple[int, int]  # the least that take every batch
     needs_minibatches: bool  # even so, because the peaks are too much for the scratchpad
-
-    @staticmethod
-    def needs(entries: Entries) -> Needs:
-        ids, unique = _bucket_counts(entries).max(axis=(1, 2)).tolist()
-        return Needs(entries.peaks, (ids, unique))
 
     @classmethod
     def settle(
         cls,
         given: tuple[int | None, int | None],
         on_overflow: OnOverflow,
-        seen: dict[str, Needs],
+        seen: dict[str, PeakIds],
         scratchpad: Scratchpad,
         layout: CsrLayout,
     ) -> Self:
         """A limit left to `auto` is the peak seen or, if that is too much, what fits."""
-        peaks = _worst([needs.whole for needs in seen.values()])
-        least = _worst([needs.bucket for needs in seen.values()])
+        peaks = _worst([peak.whole for peak in seen.values()])
+        least = _worst([peak.bucket for peak in seen.values()])
         values, fitting = (
             _within(each, peaks, least, scratchpad) for each in (given, (None, None))
         )
@@ -60,7 +60,7 @@ class Limits:
         over = [axis for axis in range(2) if peaks[axis] > values[axis]]
         chosen = [axis for axis in over if given[axis]]
         if chosen and on_overflow == "error":
-            raise limits._overflow(chosen[0], {file: needs.whole for file, needs in seen.items()})
+            raise limits._overflow(chosen[0], {file: peak.whole for file, peak in seen.items()})
         if not over or (chosen and on_overflow == "drop"):
             return limits
         if layout == "per_core":

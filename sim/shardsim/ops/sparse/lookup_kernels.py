@@ -12,7 +12,7 @@ import numpy as np
 
 from shardsim.ops.plan import Tensors
 from shardsim.ops.sparse.lookup import Lookup
-from shardsim.ops.sparse.schedule import Batch
+from shardsim.ops.sparse.schedule import RowBatch
 from shardsim.ops.sparse.scratchpad import ID_BYTES
 from shardsim.ops.sparse.stack import without_blanks
 from shardsim.runtime.kernel import Kernel, Steps
@@ -26,11 +26,11 @@ QUANTIZE = 4  # and for each value of each fetched row: clip, scale, round and s
 def start_lookups(lookups: list[Lookup], tensors: Tensors, launch: Launch) -> None:
     cores = sparse_cores(launch)
     run_sequences(
-        cores, [_Exchange(lookup, tensors, cores, launch).run_source for lookup in lookups]
+        cores, [_LookupExchange(lookup, tensors, cores, launch).run_source for lookup in lookups]
     )
 
 
-class _Exchange:
+class _LookupExchange:
     """The lookup of one stack of tables."""
 
     def __init__(
@@ -44,7 +44,7 @@ class _Exchange:
         self.reduced = [launch.semaphore() for _ in cores]
         owners = self.schedule.partitions % len(cores)
         self.pages = self.stack.row_requests(tensors, owners, self.schedule.tokens)
-        self.asked: Counter[Batch] = Counter()
+        self.asked: Counter[RowBatch] = Counter()
         launch.work_planned += len(self.schedule.tokens)
 
     def run_source(self, core: SparseCore, kernel: Kernel) -> Steps:
@@ -64,7 +64,7 @@ class _Exchange:
                 kernel, self.stack.sample_requests(self.tensors, core.index, samples)
             )
 
-    def _round(self, source: SparseCore, kernel: Kernel, batches: list[Batch]) -> Steps:
+    def _round(self, source: SparseCore, kernel: Kernel, batches: list[RowBatch]) -> Steps:
         """Returns once the rows of all these batches have been summed."""
         for batch in batches:
             rows = batch.rows
@@ -72,7 +72,7 @@ class _Exchange:
             source.send(kernel, self.cores[batch.owner], rows * ID_BYTES, partial(self._ask, batch))
         yield kernel.wait(self.reduced[source.index].take(len(batches)), "buffer")
 
-    def _ask(self, batch: Batch) -> None:
+    def _ask(self, batch: RowBatch) -> None:
         """An owner starts on a batch once every source that needs it has room for it."""
         if len(batch.asks) > 1:
             self.asked[batch] += 1
@@ -80,7 +80,7 @@ class _Exchange:
                 return
         self.cores[batch.owner].fetch.put(partial(self._gather, batch))
 
-    def _gather(self, batch: Batch, kernel: Kernel) -> Steps:
+    def _gather(self, batch: RowBatch, kernel: Kernel) -> Steps:
         owner, rows = self.cores[batch.owner], batch.rows
         yield kernel.wait(self.staging[owner.index].take(rows), "buffer")
         pages = without_blanks(self.pages[batch.unique])
@@ -88,7 +88,7 @@ class _Exchange:
         unstage = partial(self.staging[owner.index].give, rows)
         owner.flush.put(partial(then, partial(self._deliver, batch, owner), unstage))
 
-    def _deliver(self, batch: Batch, sender: SparseCore, kernel: Kernel) -> Steps:
+    def _deliver(self, batch: RowBatch, sender: SparseCore, kernel: Kernel) -> Steps:
         """Rows shared on another chip cross to it once, and a source there passes them on."""
         sources = [self.cores[index] for index in batch.asks]
         first, size_bytes = sources[0], batch.rows * self.stack.row_bytes
@@ -103,7 +103,7 @@ class _Exchange:
             landed = partial(first.flush.put, partial(self._deliver, batch, first))
         yield kernel.wait(sender.send(kernel, first, size_bytes, landed), "noc")
 
-    def _reduce(self, batch: Batch, source: SparseCore) -> None:
+    def _reduce(self, batch: RowBatch, source: SparseCore) -> None:
         """Shares the entries of a batch that has landed among the source's subcores."""
         rows, width = batch.rows, self.stack.width
         entries = self.schedule.entry_count(batch.asks[source.index])

@@ -17,11 +17,11 @@ from shardsim.ops.plan import Port
 from shardsim.ops.sparse.bags import Bags
 from shardsim.ops.sparse.csr_buffers import ALIGNMENT, CsrBuffers, CsrLayout, IdBuffers
 from shardsim.ops.sparse.entries import Entries, starts_run
-from shardsim.ops.sparse.limits import Limits, OnOverflow
+from shardsim.ops.sparse.limits import IdLimits, OnOverflow, PeakIds
 from shardsim.ops.sparse.lookup import Lookup, Observed
 from shardsim.ops.sparse.schedule import Schedule
 from shardsim.ops.sparse.scratchpad import Scratchpad
-from shardsim.ops.sparse.stack import Feature, Stack, Table
+from shardsim.ops.sparse.stack import Feature, Stack, StackedTable
 from shardsim.tensors.dtypes import Array, Ints, accumulator, dtype_of
 from shardsim.tensors.values import TensorType
 
@@ -49,7 +49,7 @@ def stack_of(
     samples = [ceil_div(type.rows, cores) for type in features.values()]
     return Stack(
         [
-            Table(port, type, sum(tokens[:j]), tokens[j], shift=j * per_chip % cores)
+            StackedTable(port, type, sum(tokens[:j]), tokens[j], shift=j * per_chip % cores)
             for j, (port, type) in enumerate(tables.items())
         ],
         [
@@ -78,13 +78,13 @@ class Preprocessor:
         others = iter(batches)
         file, first = next(others)
         entries, repeats = self._partition(first)
-        table_peaks, seen = self._table_peaks(entries), {file: Limits.needs(entries)}
+        table_peaks, seen = self._table_peaks(entries), {file: PeakIds.of(entries)}
         for file, batch in others:
             other, _ = self._partition(batch)
             table_peaks = np.maximum(table_peaks, self._table_peaks(other))
-            seen[file] = Limits.needs(other)
+            seen[file] = PeakIds.of(other)
         scratchpad = scratchpad_for(self.hardware, self.stack)
-        limits = Limits.settle(self.limits, self.on_overflow, seen, scratchpad, self.layout)
+        limits = IdLimits.settle(self.limits, self.on_overflow, seen, scratchpad, self.layout)
         fitted, lost = limits.apply(entries)
         tables = self.stack.table_of(entries.tokens[lost])
         dropped = np.bincount(tables, repeats[lost], len(self.stack.tables)).astype(np.int64)

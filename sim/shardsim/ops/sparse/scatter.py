@@ -14,7 +14,7 @@ from shardsim.config.integers import ceil_div
 from shardsim.ops.common import telling_imbalance
 from shardsim.ops.sparse.entries import Entries, spans
 from shardsim.ops.sparse.lookup import Lookup
-from shardsim.ops.sparse.stack import Feature, Stack, Table
+from shardsim.ops.sparse.stack import Feature, Stack, StackedTable
 from shardsim.tensors.dtypes import Array, Ints
 
 
@@ -75,7 +75,7 @@ class Scatter:
         zeroed_rows = self.stack.tables[0].tokens * (self.instructions is None)
         return telling_imbalance(*(each + zeroed_rows for each in counts))
 
-    def contributions(self) -> Iterator[tuple[Table, Feature, Ints, Ints, Array]]:
+    def contributions(self) -> Iterator[tuple[StackedTable, Feature, Ints, Ints, Array]]:
         """For each feature: its table, and each entry's gradient row, table row and gain."""
         stack, entries = self.stack, self.entries
         sources, owners = entries.sources, entries.partitions % stack.cores

@@ -26,10 +26,12 @@ _LANDING_AREAS = 2  # so one round can arrive while the one before is applied
 
 def start_scatters(scatters: list[Scatter], tensors: Tensors, launch: Launch) -> None:
     cores = sparse_cores(launch)
-    run_sequences(cores, [_Exchange(scatter, tensors, cores, launch).run for scatter in scatters])
+    run_sequences(
+        cores, [_ScatterExchange(scatter, tensors, cores, launch).run for scatter in scatters]
+    )
 
 
-class _Exchange:
+class _ScatterExchange:
     def __init__(
         self, scatter: Scatter, tensors: Tensors, cores: list[SparseCore], launch: Launch
     ) -> None:

@@ -27,7 +27,7 @@ _WAVES = 8  # batches for each subcore in a round
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Batch:
+class RowBatch:
     """Rows that one owner gathers and sends at once."""
 
     owner: int
@@ -112,7 +112,7 @@ class Schedule:
         """Of each of `tokens`."""
         return self.entries.partitions[self.entries.is_first]
 
-    def batches(self, source: int, round_: int) -> list[Batch]:
+    def batches(self, source: int, round_: int) -> list[RowBatch]:
         """In sending order. Shared batches come first, in one order for all their sources."""
         cores, (shared, is_private) = self.entries.cores, self._shared
         first = (source * self.entries.minibatches + round_) * cores
@@ -129,7 +129,7 @@ class Schedule:
             else:
                 runs = self._cut(range(start, stop))
                 parts = [(len(run), slice(run.start, run.stop)) for run in runs]
-            queues.append([Batch(owner, rows, {source: places}) for rows, places in parts])
+            queues.append([RowBatch(owner, rows, {source: places}) for rows, places in parts])
         private = [batch for turn in zip_longest(*queues) for batch in turn if batch]
         return shared.get((source, round_), []) + private
 
@@ -142,7 +142,7 @@ class Schedule:
         return [unique[at : at + self.batch_rows] for at in range(0, len(unique), self.batch_rows)]
 
     @cached_property
-    def _shared(self) -> tuple[dict[tuple[int, int], list[Batch]], NDArray[np.bool_]]:
+    def _shared(self) -> tuple[dict[tuple[int, int], list[RowBatch]], NDArray[np.bool_]]:
         """Batches of rows that several sources on one chip need, by source and round, if owners
         multicast; and which of `tokens` are in none of them."""
         core, shape = self.scratchpad.core, self.entries.counts.shape
@@ -162,7 +162,7 @@ class Schedule:
         for group in np.split(several, np.flatnonzero(alike))[1:]:
             for rows in self._cut(starts[group]):
                 asks = [order[rows + rank] for rank in range(int(askers[group[0]]).bit_count())]
-                batch = Batch(
+                batch = RowBatch(
                     int(owners[asks[0][0]]), len(rows), {int(sources[a[0]]): a for a in asks}
                 )
                 for source, unique in zip(batch.asks, asks, strict=True):

@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
-class Table:
+class StackedTable:
     """One table of a stack."""
 
     port: Port
@@ -46,7 +46,7 @@ class Feature:
 
 @dataclass(frozen=True)
 class Stack:
-    tables: list[Table]
+    tables: list[StackedTable]
     features: list[Feature]
     cores: int  # on all chips
     cores_per_chip: int
@@ -67,7 +67,7 @@ class Stack:
         cells = self.table_of(tokens) * group_count + groups
         return np.bincount(cells, minlength=len(self.tables) * group_count).reshape(-1, group_count)
 
-    def by_table(self, tokens: Ints) -> Iterator[tuple[Table, Ints]]:
+    def by_table(self, tokens: Ints) -> Iterator[tuple[StackedTable, Ints]]:
         """Each table that the tokens touch, with their positions."""
         if len(self.tables) == 1:
             yield self.tables[0], np.arange(len(tokens))

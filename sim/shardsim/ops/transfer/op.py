@@ -12,7 +12,7 @@ from shardsim.hardware.floorplan import FloorPlan
 from shardsim.ops.base import Op, Types
 from shardsim.ops.context import Context
 from shardsim.ops.plan import Arrangements, Plan
-from shardsim.ops.transfer.plan import Action, Issuer, TransferPlan
+from shardsim.ops.transfer.plan import Action, CoreScript, TransferPlan
 from shardsim.ops.transfer.scripts import Access, Multicast, Script, Step
 from shardsim.tensors.tensor import MEMORY, Requests, requests
 
@@ -26,7 +26,7 @@ class Transfer(Op):
         return {}
 
     def lower(self, context: Context, tensors: Arrangements, l1_room_bytes: int) -> Plan:
-        floor, issuers = context.floor, []
+        floor, core_scripts = context.floor, []
         budget = MAX_REQUESTS
         for number, script in enumerate(self.scripts):
             with under("scripts", number):
@@ -40,9 +40,9 @@ class Transfer(Op):
                 for rank, core in enumerate(cores):
                     seed = np.random.SeedSequence([context.seed, number, rank])
                     writer = _ScriptWriter(floor, script, core, rank, seed)
-                    issuers.append(Issuer(core, number, script.noc, writer.actions()))
+                    core_scripts.append(CoreScript(core, number, script.noc, writer.actions()))
         count = (MAX_REQUESTS - budget) * context.hardware.chips
-        return TransferPlan(floor, tensors, tuple(issuers), count)
+        return TransferPlan(floor, tensors, tuple(core_scripts), count)
 
 
 @dataclass(frozen=True)

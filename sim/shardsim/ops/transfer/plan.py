@@ -20,7 +20,7 @@ class Action:
 
 
 @dataclass(frozen=True)
-class Issuer:
+class CoreScript:
     core: int
     script: int
     network: int
@@ -29,7 +29,7 @@ class Issuer:
 
 @dataclass(frozen=True, eq=False)
 class TransferPlan(Plan):
-    issuers: tuple[Issuer, ...]
+    core_scripts: tuple[CoreScript, ...]
     requests: int
 
     @property
@@ -37,21 +37,21 @@ class TransferPlan(Plan):
         return True
 
     def summarize(self) -> Summary:
-        cores = sorted({issuer.core for issuer in self.issuers})
+        cores = sorted({core_script.core for core_script in self.core_scripts})
         return Summary(tuple(cores), requests=self.requests)
 
     def kernels(self, launch: Launch, tensors: Tensors) -> None:
-        cores = [issuer.core for issuer in self.issuers]
+        cores = [core_script.core for core_script in self.core_scripts]
         for chip in launch.chips:
-            for issuer in self.issuers:
-                launch.work_planned += len(issuer.actions)
+            for core_script in self.core_scripts:
+                launch.work_planned += len(core_script.actions)
                 launch.start(
                     chip,
-                    issuer.core,
-                    f"script[{issuer.script}]",
-                    partial(_follow, issuer.actions, launch),
-                    share=1 / cores.count(issuer.core),
-                    network=issuer.network,
+                    core_script.core,
+                    f"script[{core_script.script}]",
+                    partial(_follow, core_script.actions, launch),
+                    share=1 / cores.count(core_script.core),
+                    network=core_script.network,
                     starts_up=False,
                 )
 

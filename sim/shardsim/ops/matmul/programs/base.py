@@ -34,7 +34,7 @@ Variant = tuple[dict[str, Any], dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Request:
+class MatmulRequest:
     """The matmul that a program is asked to run."""
 
     floor: FloorPlan
@@ -71,7 +71,7 @@ class Program(ABC, Generic[Keys]):
     kind: ClassVar[str]
     key_class: ClassVar[type[CommonKeys]]
 
-    request: Request
+    request: MatmulRequest
     keys: Keys
 
     @abstractmethod
@@ -83,5 +83,5 @@ class Program(ABC, Generic[Keys]):
 
     @classmethod
     @abstractmethod
-    def variants(cls, request: Request) -> Iterator[Variant]:
+    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
         """Yields the settings that are worth tuning over, apart from the K step."""

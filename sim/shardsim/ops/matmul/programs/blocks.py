@@ -8,7 +8,7 @@ from shardsim.config.errors import CapacityError, InputError
 from shardsim.config.integers import divisors, largest_divisor
 from shardsim.config.numbers import Count
 from shardsim.ops.matmul.numerics import Numerics
-from shardsim.ops.matmul.programs.base import CommonKeys, Request
+from shardsim.ops.matmul.programs.base import CommonKeys, MatmulRequest
 from shardsim.ops.matmul.split import Blocking
 from shardsim.tensors.dtypes import TILE, tile_bytes
 from shardsim.tensors.layout import Layout
@@ -29,7 +29,7 @@ class BlockKeys(CommonKeys):
 
 @dataclass(frozen=True)
 class Blocks:
-    request: Request
+    request: MatmulRequest
     keys: BlockKeys
     per_core: tuple[int, int]
     lhs: Layout

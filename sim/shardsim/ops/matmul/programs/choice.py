@@ -6,7 +6,7 @@ that can use it as it lies.
 
 from shardsim.config.integers import ceil_div
 from shardsim.ops.context import Memories
-from shardsim.ops.matmul.programs.base import Request
+from shardsim.ops.matmul.programs.base import MatmulRequest
 from shardsim.ops.matmul.programs.blocks import buffer_bytes
 from shardsim.ops.matmul.programs.dram_sharded import DramSharded
 from shardsim.ops.matmul.programs.multicast import l1_sharding, output_tiles
@@ -16,7 +16,7 @@ from shardsim.tensors.dtypes import TILE
 _NARROW_RATIO = 8
 
 
-def choose_program(request: Request, keys: ProgramKeys, memories: Memories) -> ProgramKind:
+def choose_program(request: MatmulRequest, keys: ProgramKeys, memories: Memories) -> ProgramKind:
     possible = [kind for kind in FIELDS if keys.model_fields_set <= FIELDS[kind]] or list(FIELDS)
     if len(possible) == 1:
         return possible[0]
@@ -27,7 +27,7 @@ def choose_program(request: Request, keys: ProgramKeys, memories: Memories) -> P
     return "mcast_1d" if _is_narrow(request, keys, memories.l1_room_bytes) else "mcast_2d"
 
 
-def _is_narrow(request: Request, keys: ProgramKeys, room_bytes: int) -> bool:
+def _is_narrow(request: MatmulRequest, keys: ProgramKeys, room_bytes: int) -> bool:
     """Tells whether the output would keep only one line of a 2D grid busy."""
     rows, columns = output_tiles(request.problem, keys)
     short, long = sorted((rows * TILE, columns * TILE))

@@ -17,7 +17,7 @@ from shardsim.ops.matmul.kernels import ChipKernels, Dataflow
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
-from shardsim.ops.matmul.programs.base import CommonKeys, Program, Request, Variant
+from shardsim.ops.matmul.programs.base import CommonKeys, MatmulRequest, Program, Variant
 from shardsim.ops.matmul.split import Blocking, Feed, Share, WorkSplit
 from shardsim.ops.plan import Arrangements
 from shardsim.runtime.kernel import Kernel, Steps
@@ -118,7 +118,7 @@ class DramSharded(Program[DramShardedKeys]):
         return MatmulPlan(floor, tensors, request.whole, split, _STREAMING, settings)
 
     @classmethod
-    def variants(cls, request: Request) -> Iterator[Variant]:
+    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
         """Yields each number of workers to a channel."""
         most = min(request.floor.hardware.limits.workers_per_channel or 2, _MOST_TUNED_WORKERS)
         shards = largest_divisor(request.problem.tiles("k"), _FEW_SHARDS)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 
 from shardsim.ops.context import Memories
-from shardsim.ops.matmul.programs.base import Request, Variant
-from shardsim.ops.matmul.programs.multicast import Multicast, MulticastKeys, l1_sharding
+from shardsim.ops.matmul.programs.base import MatmulRequest, Variant
+from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram, l1_sharding
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import LayoutKind
 
@@ -16,7 +16,7 @@ class Mcast1dKeys(MulticastKeys):
     mcast_in0: bool | None = None
 
 
-class Mcast1d(Multicast[Mcast1dKeys]):
+class Mcast1d(MulticastProgram[Mcast1dKeys]):
     kind = "mcast_1d"
     key_class = Mcast1dKeys
     direction_key = "mcast_in0"
@@ -38,7 +38,7 @@ class Mcast1d(Multicast[Mcast1dKeys]):
         return _USUAL_K_STEP
 
     @classmethod
-    def variants(cls, request: Request) -> Iterator[Variant]:
+    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
         """Yields either direction, on all rows of the grid or on half of them."""
         columns, rows = request.floor.hardware.dense_cores.grid
         for height, mcast_in0 in product(sorted({rows, max(rows // 2, 1)}), (True, False)):

@@ -6,8 +6,8 @@ from shardsim.config.errors import InputError
 from shardsim.config.integers import ceil_div, largest_divisor
 from shardsim.ops.context import Memories
 from shardsim.ops.matmul.problem import LHS
-from shardsim.ops.matmul.programs.base import Request, Variant
-from shardsim.ops.matmul.programs.multicast import Multicast, MulticastKeys, l1_shards
+from shardsim.ops.matmul.programs.base import MatmulRequest, Variant
+from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram, l1_shards
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import LayoutKind, Orientation
 
@@ -16,7 +16,7 @@ class Mcast2dKeys(MulticastKeys):
     transpose_mcast: bool | None = None
 
 
-class Mcast2d(Multicast[Mcast2dKeys]):
+class Mcast2d(MulticastProgram[Mcast2dKeys]):
     kind = "mcast_2d"
     key_class = Mcast2dKeys
     direction_key = "transpose_mcast"
@@ -68,7 +68,7 @@ class Mcast2d(Multicast[Mcast2dKeys]):
             raise InputError(problem, "use block_sharded, column_major only with transpose_mcast")
 
     @classmethod
-    def variants(cls, request: Request) -> Iterator[Variant]:
+    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
         """Yields either way round, on the whole grid or on the largest that divides the output."""
         columns, rows = request.floor.hardware.dense_cores.grid
         for transposed in (False, True):

@@ -15,7 +15,7 @@ from shardsim.ops.context import TILES, Memories, Need
 from shardsim.ops.matmul.kernels import SLOTS, ChipKernels, Dataflow
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.problem import LHS, OUT, RHS, Problem
-from shardsim.ops.matmul.programs.base import Program, Request
+from shardsim.ops.matmul.programs.base import MatmulRequest, Program
 from shardsim.ops.matmul.programs.blocks import BlockKeys, Blocks
 from shardsim.ops.matmul.split import Blocking, Feed, Share, WorkSplit
 from shardsim.ops.plan import OUTPUT, Arrangements
@@ -35,7 +35,7 @@ class MulticastKeys(BlockKeys):
 Keys = TypeVar("Keys", bound=MulticastKeys)
 
 
-class Multicast(Program[Keys]):
+class MulticastProgram(Program[Keys]):
     """A subclass says how the shares lie on the grid, which one key of its own decides."""
 
     direction_key: ClassVar[str]
@@ -294,13 +294,13 @@ def shards_l1(memory: Memory) -> bool:
     return memory.layout not in (None, "interleaved") and memory.buffer != "dram"
 
 
-def l1_shards(request: Request, memories: Memories) -> list[Memory]:
+def l1_shards(request: MatmulRequest, memories: Memories) -> list[Memory]:
     """Returns those of lhs's memory and the output's that ask for shards in L1."""
     requested = memories.requested("lhs"), request.requested_output(memories)
     return [memory for memory in requested if shards_l1(memory)]
 
 
-def l1_sharding(request: Request, memories: Memories) -> LayoutKind | None:
+def l1_sharding(request: MatmulRequest, memories: Memories) -> LayoutKind | None:
     """Returns how lhs, or else the output, is sharded in L1."""
     return next((memory.layout for memory in l1_shards(request, memories)), None)
 

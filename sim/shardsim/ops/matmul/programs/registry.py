@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import one_of
-from shardsim.ops.matmul.programs.base import Program, Request
+from shardsim.ops.matmul.programs.base import MatmulRequest, Program
 from shardsim.ops.matmul.programs.dram_sharded import DramSharded, DramShardedKeys
 from shardsim.ops.matmul.programs.mcast_1d import Mcast1d, Mcast1dKeys
 from shardsim.ops.matmul.programs.mcast_2d import Mcast2d, Mcast2dKeys
@@ -26,7 +26,7 @@ class ProgramKeys(Mcast2dKeys, Mcast1dKeys, DramShardedKeys):
 
     kind: Annotated[ProgramKind, one_of(ProgramKind)] | None = None
 
-    def program(self, kind: ProgramKind, request: Request) -> Program[Any]:
+    def program(self, kind: ProgramKind, request: MatmulRequest) -> Program[Any]:
         """Returns the program of that kind with these keys, all of which must be its own."""
         if foreign := self.model_fields_set - FIELDS[kind]:
             key = min(foreign)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shardsim.config.errors import InputError
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import Hardware
 from shardsim.ops.base import Expected, Needs, Operand, Shards, Types, by_batch
 from shardsim.ops.common import padding_row
@@ -118,7 +119,7 @@ class EmbeddingBackward(EmbeddingOp):
             ids.ravel(),
             padding_row(self.padding_idx, table.rows),
             self._accumulator(hardware, grad.dtype),
-            truncates=hardware.arithmetic == "tensix",
+            truncates=arithmetic_of(hardware).truncates_bf16_sums,
         )
 
     def _accumulator(self, hardware: Hardware, grad: DTypeName) -> DTypeName:
@@ -126,6 +127,4 @@ class EmbeddingBackward(EmbeddingOp):
             allowed = [dtype for dtype in hardware.dtypes if dtype in _ACCUMULATORS]
             check_dtype(hardware, self.accumulate, allowed, "accumulate")
             return self.accumulate
-        if hardware.arithmetic == "tensix":
-            return "bf16"
-        return "f64" if grad == "f64" else "f32"
+        return arithmetic_of(hardware).gradient_accumulator(grad)

@@ -5,6 +5,7 @@ from itertools import product
 from typing import Any, get_args
 
 from shardsim.config.integers import divisors, largest_divisor
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.base import Alternative
 from shardsim.ops.matmul.plan import MatmulPlan
@@ -56,7 +57,7 @@ def every_setting(
 
 def _fidelity_in_use(request: MatmulRequest) -> dict[str, Any]:
     """Returns it as a key, which a change must state: naming a program changes the default."""
-    has_fidelity = request.floor.hardware.arithmetic == "tensix"
+    has_fidelity = arithmetic_of(request.floor.hardware).has_fidelity
     return {"fidelity": request.numerics.fidelity} if has_fidelity else {}
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from shardsim.hardware import dense
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.dense import Stages
 from shardsim.hardware.spec import FidelityName, Hardware
 from shardsim.ops.functions import Activation
-from shardsim.tensors.dtypes import DTypeName, is_integer, tile_bytes
+from shardsim.tensors.dtypes import DTypeName, tile_bytes
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Numerics:
     @property
     def partial(self) -> DTypeName:
         """Returns the dtype that sums are stored in between K steps."""
-        if self.hardware.arithmetic == "ieee":
-            return self.out if is_integer(self.out) or self.out == "f64" else "f32"
-        return "f32" if self.fp32_acc else "bf16" if self.packer_l1_acc else self.out
+        return arithmetic_of(self.hardware).partial_dtype(
+            self.out, fp32_acc=self.fp32_acc, packer_l1_acc=self.packer_l1_acc
+        )
 
     @property
     def result_tile_bytes(self) -> int:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import one_of
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import Fidelity, FidelityName
 from shardsim.ops.base import (
     Alternative,
@@ -90,12 +91,13 @@ class Matmul(TensorOp):
         if activation := numerics.activation:
             params = list(activation.named.values())
             program["fused_activation"] = {"kind": activation.kind, "params": params}
-        if context.hardware.arithmetic == "ieee":
+        if not arithmetic_of(context.hardware).has_fidelity:
             return {"program": program}
         return {"program": program} | {key: getattr(numerics, key) for key in _TENSIX_KEYS}
 
     def notes(self, context: Context) -> list[str]:
-        if context.hardware.arithmetic == "ieee" and self.model_fields_set & set(_TENSIX_KEYS):
+        has_fidelity = arithmetic_of(context.hardware).has_fidelity
+        if not has_fidelity and self.model_fields_set & set(_TENSIX_KEYS):
             return ["This chip has IEEE arithmetic, so fidelity and accumulator flags are unused."]
         return []
 
@@ -145,8 +147,8 @@ class Matmul(TensorOp):
         bias = context.type("bias").dtype if self.bias else None
         out = self._output_dtype(context, rhs if is_integer(lhs) and not is_integer(rhs) else lhs)
         allowed = [dtype for dtype in hardware.limits.matmul_dtypes if dtype in hardware.dtypes]
-        tensix = hardware.arithmetic == "tensix"
-        if tensix:
+        arithmetic = arithmetic_of(hardware)
+        if not arithmetic.multiplies_integers:
             allowed = [dtype for dtype in allowed if not is_integer(dtype)]
         for key, dtype in (("lhs", lhs), ("rhs", rhs), ("bias", bias), ("dtype", out)):
             if dtype and dtype not in allowed:
@@ -156,8 +158,9 @@ class Matmul(TensorOp):
         if activation and is_integer(out) and not activation.function.takes_integers:
             fix = "use relu, or a float dtype"
             raise InputError(f"{activation.kind} needs floats", fix, "program.fused_activation")
-        fp32_acc = out == "f32" if self.fp32_acc is None else self.fp32_acc
-        packer_l1_acc = out != "f32" if self.packer_l1_acc is None else self.packer_l1_acc
+        fp32_acc, packer_l1_acc = arithmetic.accumulator_flags(
+            out, fp32_acc=self.fp32_acc, packer_l1_acc=self.packer_l1_acc
+        )
         return Numerics(
             hardware,
             lhs,
@@ -167,8 +170,8 @@ class Matmul(TensorOp):
             has_init=self.init is not None,
             unsigned=self.cast == "cast_unsigned",
             fidelity=self.fidelity or self._default_fidelity(context, lhs, rhs),
-            fp32_acc=fp32_acc and tensix,
-            packer_l1_acc=packer_l1_acc or not tensix,
+            fp32_acc=fp32_acc,
+            packer_l1_acc=packer_l1_acc,
             activation=activation,
         )
 

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shardsim.config.errors import under
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.ops.matmul.costs import compute_cycles
 from shardsim.ops.matmul.ieee import Ieee
 from shardsim.ops.matmul.kernels import Dataflow, start_kernels
@@ -100,7 +101,7 @@ class MatmulPlan(Plan):
         return {OUTPUT: Stored(problem.unstack(out), numerics.out)}
 
     def _unit(self) -> "Ieee | Tensix":
-        if self.hardware.arithmetic == "ieee":
+        if not arithmetic_of(self.hardware).has_fidelity:
             return Ieee(self.split.numerics)
         from shardsim.ops.matmul.tensix import Tensix  # it imports Numba
 

@@ -95,7 +95,8 @@ class DenseForward(Plan):
             is_padding = ids == self.padding
             wanted = ~is_padding
             if is_padding.any() and not has_padding_row:
-                wanted[is_padding.argmax()] = has_padding_row = True
+                wanted[is_padding.argmax()] = True
+                has_padding_row = True
             fetches = self._id_requests(tensors["input"], chip, rows[rows >= ids_fetched])
             if len(fetches):
                 ids_fetched = (rows[-1] // self._ids_per_fetch + 1) * self._ids_per_fetch

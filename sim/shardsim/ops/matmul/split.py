@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from itertools import product
-from operator import mul
 
 from shardsim.config.integers import ceil_div
 from shardsim.ops.common import runs
@@ -20,7 +19,8 @@ class Blocking:
 
     def subblocks(self) -> list[tuple[range, range]]:
         """Returns the rows and columns of each subblock. The last in a line may be short."""
-        rows, columns = map(runs, map(range, self.block), self.subblock)
+        rows = runs(range(self.block[0]), self.subblock[0])
+        columns = runs(range(self.block[1]), self.subblock[1])
         return list(product(rows, columns))
 
 
@@ -74,7 +74,8 @@ class WorkSplit:
     def requests(self) -> int:
         """Estimates one chip's requests: a read for each tile of each step, and the handshakes."""
         blocking = self.blocking
-        tiles = blocking.k_step * sum(map(mul, map(len, self.feeds), blocking.block))
+        (lhs_feeds, rhs_feeds), (height, width) = self.feeds, blocking.block
+        tiles = blocking.k_step * (len(lhs_feeds) * height + len(rhs_feeds) * width)
         return self.block_count * self.steps * (tiles + 2 * len(self.shares))
 
     @property

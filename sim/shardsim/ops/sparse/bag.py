@@ -165,10 +165,8 @@ class EmbeddingBag(PoolingOp, BagKeys):
         for number, names in enumerate(self._stacks(context)):
             tables = {table_of[name]: context.type(table_of[name]) for name in names}
             own_outputs = {port: outputs[port] for port in map(_output, names)}
-            stack, limits = (
-                stack_of(context.hardware, tables, own_outputs),
-                features[names[0]].limits,
-            )
+            stack = stack_of(context.hardware, tables, own_outputs)
+            limits = features[names[0]].limits
             places = {name: list(tables).index(table_of[name]) for name in names}
             lookup, buffers = Preprocessor(
                 context.hardware, stack, limits, self.on_overflow, self.layout, number

@@ -42,9 +42,9 @@ class CsrBuffers:
         """Lays entries out as the preprocessors do, in no more room than they need."""
         cores, chips = entries.cores, entries.cores // cores_per_chip
         regions = cores_per_chip if layout == "per_core" else 1
-        fillers = [(0, 0), (0, 0), (0, -cores % ALIGNMENT)]
+        fillers = [(0, 0), (0, 0), (0, round_up(cores, ALIGNMENT) - cores)]
         counts = np.pad(entries.counts, fillers).reshape(chips, regions, -1)
-        padded = -(-counts // ALIGNMENT) * ALIGNMENT
+        padded = _aligned(counts)
         starts = padded.cumsum(axis=-1) - padded
         room = max(int(padded.sum(axis=-1).max()), ALIGNMENT)
         bases = np.arange(chips * regions).reshape(chips, regions, 1) * room
@@ -96,7 +96,7 @@ class CsrBuffers:
         room = length // regions
         ends = self.pointers[:, :needed].reshape(chips, regions, -1)
         starts = np.zeros_like(ends)
-        starts[..., 1:] = -(-ends[..., :-1] // ALIGNMENT) * ALIGNMENT
+        starts[..., 1:] = _aligned(ends[..., :-1])
         is_filler = (np.arange(needed) % self.group >= self.cores).reshape(regions, -1)
         faults = {
             "before its partition's start, {start}": ends < starts,
@@ -174,6 +174,12 @@ class IdBuffers:
         return np.concatenate(
             [tensors[port].region(row, run) for port, run in zip(self.types, runs, strict=True)]
         )
+
+
+def _aligned(positions: Ints) -> Ints:
+    """Returns each position, rounded up to a multiple of `ALIGNMENT`."""
+    whole, remainder = np.divmod(positions, ALIGNMENT)
+    return np.where(remainder, whole + 1, whole) * ALIGNMENT
 
 
 def _on_chip(chip: int, chips: int) -> str:

@@ -55,7 +55,8 @@ class IdLimits:
             _within(each, peaks, least, scratchpad) for each in (given, (None, None))
         )
         limits = cls(values, on_overflow, fitting, fitting != peaks)
-        with under(*(KEYS[:1] if given[0] else KEYS[1:] if given[1] else ())):
+        given_keys = [key for key, limit in zip(KEYS, given, strict=True) if limit]
+        with under(*given_keys[:1]):
             scratchpad.check(*values, remedy="use lower limits")
         over = [axis for axis in range(2) if peaks[axis] > values[axis]]
         chosen = [axis for axis in over if given[axis]]
@@ -65,7 +66,8 @@ class IdLimits:
             return limits
         if layout == "per_core":
             raise CapacityError("the ids need minibatches", "use packed", "layout")
-        for axis in (axis for axis in over if least[axis] > values[axis]):
+        if unsplittable := [axis for axis in over if least[axis] > values[axis]]:
+            axis = unsplittable[0]
             if not any(given):
                 return replace(limits, remedy="passes")
             raise CapacityError(
@@ -81,8 +83,9 @@ class IdLimits:
         fits = all(peak <= limit for peak, limit in zip(entries.peaks, self.values, strict=True))
         if self.remedy == "drop" and not fits:
             return self._dropping(entries)
-        splits = self.remedy == "minibatch" and not fits
-        return self._split(entries) if splits else entries, np.zeros(0, np.int64)
+        if self.remedy == "minibatch" and not fits:
+            entries = self._split(entries)
+        return entries, np.zeros(0, np.int64)
 
     def _overflow(self, axis: int, peaks: dict[str, tuple[int, int]]) -> CapacityError:
         file = max(peaks, key=lambda name: peaks[name][axis])
@@ -165,7 +168,12 @@ def _within(
         # What a single bucket needs comes first. If even that is too much, passes split the ids.
         spare_bytes = scratchpad.id_room_bytes - scratchpad.id_bytes(*least)
         if spare_bytes < 0:
-            return (max(scratchpad.largest_limit, 1),) * 2
+            largest = max(scratchpad.largest_limit, 1)
+            return largest, largest
         share = spare_bytes / (free_bytes - scratchpad.id_bytes(*least))
         return least[0] + int(share * (ids - least[0])), least[1] + int(share * (unique - least[1]))
-    return given[0] or max(int(ids * share), 1), unique if given[1] else max(int(unique * share), 1)
+    if not given[0]:
+        ids = max(int(ids * share), 1)
+    if not given[1]:
+        unique = max(int(unique * share), 1)
+    return ids, unique

@@ -50,7 +50,8 @@ class Optimizer(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in sorted(self.model_fields_set - _SHARED_KEYS - _KEYS[self.kind]):
+        if foreign := self.model_fields_set - _SHARED_KEYS - _KEYS[self.kind]:
+            key = min(foreign)
             kinds = " or ".join(kind for kind, keys in _KEYS.items() if key in keys)
             raise InputError(f"{self.kind} has no {key}", f"remove it, or use kind: {kinds}", key)
         low, high = self.clip_weight_min, self.clip_weight_max

@@ -72,7 +72,7 @@ class Scatter:
     @property
     def imbalance(self) -> float:
         counts = self.entries.counts.sum(axis=(1, 2)), self.entries.unique_counts.sum(axis=(0, 1))
-        zeroed_rows = self.stack.tables[0].tokens * (self.instructions is None)
+        zeroed_rows = self.stack.tables[0].tokens if self.instructions is None else 0
         return telling_imbalance(*(each + zeroed_rows for each in counts))
 
     def contributions(self) -> Iterator[tuple[StackedTable, Feature, Ints, Ints, Array]]:

@@ -57,8 +57,9 @@ class _ScatterExchange:
             yield from self._apply(core, kernel, round_)
             self.applied[round_] += 1
             self.launch.work_done += 1
-            for credit in self.credits if self.applied[round_] == len(self.cores) else ():
-                credit.give()
+            if self.applied[round_] == len(self.cores):
+                for credit in self.credits:
+                    credit.give()
 
     def _send(self, core: SparseCore, kernel: Kernel, round_: int) -> Steps:
         scatter, source = self.scatter, core.index
@@ -103,10 +104,8 @@ class _ScatterExchange:
 
     def _zero_fill(self, core: SparseCore) -> Requests:
         """A core's share of the output in every holder, in a piece for each subcore."""
-        tensor, pieces = (
-            self.tensors[self.stack.tables[0].port],
-            core.spec.count * core.spec.subcores,
-        )
+        tensor = self.tensors[self.stack.tables[0].port]
+        pieces = core.spec.count * core.spec.subcores
         total_bytes = tensor.layout.bytes_per_holder
         piece_bytes = (
             ceil_div(total_bytes, pieces * tensor.layout.stride_bytes) * tensor.layout.stride_bytes

@@ -155,8 +155,9 @@ class Schedule:
         places = (rounds * shape[0] + owners) * shape[0] + chips
         order = np.lexsort((self.tokens, places))
         starts = np.flatnonzero(starts_run(places[order]) | starts_run(self.tokens[order]))
+        # Each row gets a mask, with a bit for each of the chip's sources that needs it.
         askers = np.bitwise_or.reduceat(1 << members[order], starts)
-        several = np.flatnonzero(askers & (askers - 1))
+        several = np.flatnonzero(askers & (askers - 1))  # masks with two bits or more
         several = several[np.lexsort((askers[several], places[order[starts[several]]]))]
         alike = starts_run(places[order[starts[several]]]) | starts_run(askers[several])
         for group in np.split(several, np.flatnonzero(alike))[1:]:

@@ -73,10 +73,8 @@ class Stack:
             yield self.tables[0], np.arange(len(tokens))
             return
         which = self.table_of(tokens)
-        order, ends = (
-            np.argsort(which.astype(np.uint16), kind="stable"),
-            np.bincount(which).cumsum(),
-        )
+        order = np.argsort(which.astype(np.uint16), kind="stable")
+        ends = np.bincount(which).cumsum()
         for table, at in zip(self.tables, np.split(order, ends[:-1]), strict=False):
             if len(at):
                 yield table, at

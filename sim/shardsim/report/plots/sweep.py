@@ -99,7 +99,10 @@ def against(sweep: SweepTable, x: str, y: str, by: str | None) -> Figure:
         at = {tick: best(row[y] for row in some) for tick, some in _grouped(group, x).items()}
         series[name] = [at.get(tick, np.nan) / unit for tick in ticks]
     cells = len({(str(row[x]), str(row[by or x])) for row in rows})
-    figure = new_figure(4, f"{y} by {x}" + ", at the best of the other axes" * (cells < len(rows)))
+    title = f"{y} by {x}"
+    if cells < len(rows):
+        title += ", at the best of the other axes"
+    figure = new_figure(4, title)
     axes = figure.subplots()
     if len(series) > len(_COLOURS):
         image = axes.imshow(list(series.values()), style.SCALE, aspect="auto")
@@ -128,9 +131,10 @@ def _ok(sweep: SweepTable) -> list[Row]:
 
 
 def _grouped(rows: list[Row], column: str) -> dict[str, list[Row]]:
-    is_numeric = all(isinstance(row[column], int | float) for row in rows)
+    if all(isinstance(row[column], int | float) for row in rows):
+        rows = sorted(rows, key=lambda row: row[column])
     groups = defaultdict(list)
-    for row in sorted(rows, key=lambda row: row[column]) if is_numeric else rows:
+    for row in rows:
         groups[str(row[column])].append(row)
     return groups
 

@@ -149,7 +149,8 @@ class MulticastProgram(Program[Keys]):
         if layout.kind != kind:
             problem = f"this {self.kind} program cannot use a {layout.kind} tensor"
             raise InputError(problem, f"use layout: {kind} or interleaved")
-        for axis in (0,) if operand == LHS else (0, 1):
+        axes = (0,) if operand == LHS else (0, 1)
+        for axis in axes:
             share = self.per_core[axis]
             if layout.shard_pages[axis] not in (share, min(share, self.tiles[axis])):
                 raise InputError(

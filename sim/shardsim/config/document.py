@@ -1,4 +1,4 @@
-"""Plain data that remembers where each of its keys was written."""
+"""Holds plain data that remembers where each of its keys was written."""
 
 import copy
 from collections.abc import Container, Iterator, Mapping

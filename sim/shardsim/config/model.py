@@ -1,4 +1,4 @@
-"""The base of every settings class, and the step from Pydantic's errors to ours."""
+"""Defines the base of every settings class, and turns Pydantic's errors into ours."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from shardsim.config.numbers import Params
 
 
 class Settings(BaseModel):
-    """A frozen group of settings that refuses unknown keys.
+    """Holds a frozen group of settings, and refuses unknown keys.
 
     A validator refuses a value by raising `InputError`.
     """

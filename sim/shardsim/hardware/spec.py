@@ -1,4 +1,4 @@
-"""A hardware file's keys. The defaults are those of the `reference` chip."""
+"""Defines a hardware file's keys. The defaults are those of the `reference` chip."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -33,7 +33,7 @@ ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
 
 Fidelity = Annotated[FidelityName, one_of(FidelityName)]
-# Far above any chip's, and low enough that no time in picoseconds outgrows 64 bits.
+# These bounds are far above any chip's, and keep every time in picoseconds within 64 bits.
 Delay = Annotated[Nanoseconds, Field(le=1e9)]
 NocCycles = Annotated[Index, Field(le=10**6)]
 PacketBytes = Annotated[Bytes, Field(le=2**21)]
@@ -41,7 +41,7 @@ Coefficient = Annotated[NonNegative, Field(le=1e9)]
 
 
 class IssueCycles(Settings):
-    """The cycles that one request costs the software loop that issues it, by kind of kernel."""
+    """Holds the cycles that one request costs the software that issues it, by kind of kernel."""
 
     l1_read: Cycles = 8
     l1_write: Cycles = 8
@@ -54,7 +54,7 @@ class IssueCycles(Settings):
     stream: Cycles = 8
 
 
-# The vector unit's cycles for one tile, with a key for each function whose cost a chip may set.
+# Each function whose cost a chip may set has a key, for the vector unit's cycles on one tile.
 _FUNCTION_COSTS: dict[str, Any] = {name: (Cycles, each) for name, each in DEFAULT_CYCLES.items()}
 ActivationCycles = create_model("ActivationCycles", __base__=Settings, **_FUNCTION_COSTS)
 
@@ -176,7 +176,7 @@ class Interconnect(Settings):
 
 
 class Energy(Settings):
-    """The coefficients of a first-order estimate of energy."""
+    """Holds the coefficients of a first-order estimate of energy."""
 
     mac_pj: Coefficient = 0.5
     sram_byte_pj: Coefficient = 2
@@ -202,7 +202,7 @@ class FloorPlanSpec(Settings):
 
 
 class Limits(Settings):
-    """The limits that the chip's software sets, although the hardware could do more."""
+    """Holds the limits that the chip's software sets, although the hardware could do more."""
 
     matmul_dtypes: tuple[DType, ...] = ALL_DTYPES
     empty_matmuls: bool = True
@@ -215,7 +215,7 @@ class Limits(Settings):
 
 
 class Hardware(Settings):
-    """A chip, or several of one kind. Get one from `load_hardware`."""
+    """Describes a chip, or several of one kind. Get one from `load_hardware`."""
 
     name: Text = "custom"
     description: Text = ""

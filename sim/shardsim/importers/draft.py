@@ -1,4 +1,4 @@
-"""What a file holds, op by op, whether or not it can be modelled."""
+"""Records what a file holds, op by op, whether or not it can be modelled."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ Keys = dict[str, Any]
 
 @dataclass(frozen=True)
 class Selection:
-    """The user's choice of chip, and of the part of a file to import."""
+    """Holds the user's choice of chip, and of the part of a file to import."""
 
     hardware: str | None = None
     device: int | None = None
@@ -21,19 +21,19 @@ class Selection:
 
 @dataclass(eq=False)
 class Value:
-    """A tensor. Unless a modelled op makes it, it becomes an input with these keys."""
+    """Stands for a tensor. Unless a modelled op makes it, it becomes an input with these keys."""
 
     name: str  # the requested name, which gets a number if it is taken
     keys: Keys = field(default_factory=dict)
 
 
 class NotModelledError(Exception):
-    """The file is sound, but says something that Shardsim has no model of."""
+    """Signals that the file is sound, but says something that Shardsim has no model of."""
 
 
 @dataclass(eq=False)
 class Entry:
-    """One op of the file. Its `op` is empty if it is not modelled."""
+    """Holds one op of the file. Its `op` is empty if it is not modelled."""
 
     source: str  # what the file calls its kind
     place: str
@@ -61,7 +61,7 @@ class Entry:
 
 @dataclass
 class Draft:
-    """All that a reader found in a file, before any of it is known to run."""
+    """Holds all that a reader found in a file, before any of it is known to run."""
 
     format: str
     hardware: str | Keys

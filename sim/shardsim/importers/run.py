@@ -20,7 +20,7 @@ from shardsim.results.writing import check_folder, content_writer, write_files
 from shardsim.tensors.files import binary_reader
 from shardsim.tensors.samples import holds_samples
 
-# Each takes the text and the file's name, and returns None if the text is not in its format.
+# A reader takes the text and the file's name, and returns None if the text is not in its format.
 Reader = Callable[[str, str, Selection], Draft | None]
 _READERS: tuple[Reader, ...] = (noc_trace.read, table.read, module.read, scalesim.read)
 _FLAGS = {"--device": (table.FORMAT, noc_trace.FORMAT), "--signpost": (table.FORMAT,)}

@@ -1,4 +1,4 @@
-"""TT-NN's chips, shapes and matmul settings, as both its profiler and its compiler give them."""
+"""Reads TT-NN's chips, shapes and matmul settings, as its profiler and its compiler give them."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from shardsim.importers.draft import Keys, NotModelledError, Value
 from shardsim.ops.matmul.maps import BATCHED, PLAIN
 from shardsim.ops.matmul.programs.registry import FIELDS, ProgramKind
 
-# The presets of each architecture, the usual one first and the one with most cores last.
+# Each architecture's usual preset comes first, and the one with the most cores comes last.
 PRESETS = {
     "wormhole": ("wormhole_n150", "wormhole_8x10"),
     "blackhole": ("blackhole_p150", "blackhole_p150_13x10"),
@@ -33,7 +33,7 @@ def architecture_in(text: str, source: str) -> str:
 
 
 def chip(architecture: str, cores: int, notes: list[str]) -> str | Keys:
-    """The preset that has so many cores or, if none has, a corner of one that has more."""
+    """Returns the preset that has so many cores or, if none has, a corner of one that has more."""
     presets = [load_hardware(name) for name in PRESETS[architecture]]
     whole = next((p for p in presets if p.dense_cores.count >= cores), presets[-1])
     columns, most_rows = whole.dense_cores.grid
@@ -57,13 +57,16 @@ def chip(architecture: str, cores: int, notes: list[str]) -> str | Keys:
 
 
 def one_batch_axis(shape: list[int]) -> list[int]:
-    """The same tensor, with all its batch axes folded into the last of them."""
+    """Returns the shape with all its batch axes folded into the last of them."""
     batch = shape[:-2]
     return [*(1 for _ in batch[1:]), math.prod(batch), *shape[-2:]] if batch else shape
 
 
 def program(config: str, fields: Mapping[str, Any]) -> Keys:
-    """From the name of a program config, in C++'s style or MLIR's, and its fields."""
+    """Returns a matmul's `program` keys, given the name and the fields of a program config.
+
+    The name may be in C++'s style or MLIR's.
+    """
     name = re.sub(r".*matmul|programconfig.*", "", config.lower().replace("_", ""))
     given = {key.lower(): value for key, value in fields.items()}
     if name not in _PROGRAMS:
@@ -83,7 +86,10 @@ def activation(name: str, params: list[float]) -> str | Keys:
 
 
 def matmul(operands: list[Value], out: Keys, transposes: list[bool], program: Keys) -> Keys:
-    """`operands` are lhs, rhs and any bias. `out` has the output's tensor keys."""
+    """Returns the keys of a matmul op.
+
+    `operands` are lhs, rhs and any bias. `out` has the output's tensor keys.
+    """
     if len(operands) not in (2, 3) or min(len(each.keys["shape"]) for each in operands[:2]) < 2:
         raise NotModelledError("it does not multiply two matrices")
     maps = [

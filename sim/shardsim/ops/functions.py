@@ -1,4 +1,4 @@
-"""The YAML keys that name an elementwise function and its parameters."""
+"""Defines the YAML keys that name an elementwise function and its parameters."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -23,7 +23,7 @@ def _names_of(*operands: int) -> Any:
 
 
 class FunctionCall(Settings):
-    """A function of the table, with values for its parameters."""
+    """Names an elementwise function, and gives values for its parameters."""
 
     shorthand: ClassVar = "kind"
 
@@ -90,6 +90,6 @@ class FunctionCall(Settings):
 
 
 class Activation(FunctionCall):
-    """A function of one operand, which a matmul can fuse."""
+    """Names a function of one operand, which a matmul can fuse."""
 
     kind: Annotated[str, _names_of(1)]

@@ -1,4 +1,4 @@
-"""`opaque`: a stand-in for an op that is not modelled, which takes the time that it is given."""
+"""Defines `opaque`, which stands in for an op that is not modelled and takes a given time."""
 
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Self

@@ -1,4 +1,4 @@
-"""A sweep's outcome, for the terminal."""
+"""Formats a sweep's outcome for the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator

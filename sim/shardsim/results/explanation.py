@@ -1,4 +1,4 @@
-"""What other runs of a workload showed about how to make it faster."""
+"""Records what other runs of a workload showed about how to make it faster."""
 
 from dataclasses import dataclass
 from typing import Any

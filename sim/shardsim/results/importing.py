@@ -1,4 +1,4 @@
-"""What importing a file made of it."""
+"""Records what became of the items of an imported file."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ LEFT_OUT = "left out"
 
 @dataclass(frozen=True)
 class Tally:
-    """Items of one kind that met one fate."""
+    """Counts the items of one kind that the import treated in the same way."""
 
     source: str
     count: int

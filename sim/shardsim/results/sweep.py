@@ -1,4 +1,4 @@
-"""A sweep's rows, and their stored form."""
+"""Holds a sweep's rows, and saves and loads them."""
 
 import json
 import os
@@ -27,7 +27,7 @@ Direction = Literal["min", "max"]
 
 @dataclass(frozen=True, repr=False)
 class SweepTable:
-    """The data of a sweep: a row for each point, and the command that reruns each."""
+    """Holds the data of a sweep: a row for each point, and the command that reruns each."""
 
     name: str
     axes: list[str]

@@ -24,7 +24,10 @@ def check_folder(folder: Path) -> None:
 
 
 def write_files(folder: Path, writers: Mapping[str, Writer], stale: Iterable[str] = ()) -> None:
-    """Replaces no file until all are written. Then removes `stale` ones that were not rewritten."""
+    """Writes a set of files, and replaces none until all are written.
+
+    Then it removes the `stale` files that were not rewritten.
+    """
     check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     drafts = {name: folder / f".{name}.{os.getpid()}.tmp" for name in writers}

@@ -1,1 +1,1 @@
-"""Design-space sweeps: from a sweep file to a row for each point."""
+"""This package runs design-space sweeps, which turn a sweep file into a row for each point."""

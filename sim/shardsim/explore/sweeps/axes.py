@@ -1,4 +1,4 @@
-"""The values of an axis, and the grid of points that the axes span."""
+"""Reads the values of an axis, and the grid of points that the axes span."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -62,7 +62,7 @@ def _range(given: Mapping[str, Any]) -> list[float]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Every combination of the axes' values, numbered from 0."""
+    """Numbers every combination of the axes' values, from 0."""
 
     axes: dict[str, list[Any]]
     groups: list[list[str]]  # axes that move together; most are alone

@@ -1,4 +1,4 @@
-"""A comparison between expressions over a row's columns, such as `sram_bytes <= 200 MB`."""
+"""Compares expressions over a row's columns, such as `sram_bytes <= 200 MB`."""
 
 import operator
 import re
@@ -40,7 +40,7 @@ class Constraint:
             raise InputError("it needs one comparison", "write it like sram_bytes <= 200 MB")
         for name in constraint.names:
             check_numeric(name, numeric_columns)
-        # A trial on unequal numbers, so that only a slip in the arithmetic itself is refused.
+        # The trial uses unequal numbers, so that only a slip in the arithmetic itself is refused.
         trial_row = {name: 2 + index / 7 for index, name in enumerate(constraint.names)}
         constraint.is_broken_by(trial_row)
         return constraint

@@ -1,4 +1,4 @@
-"""A sweep's folder: a file for each finished point, and the table that grows as they finish."""
+"""Keeps a sweep's folder, which has a file for each finished point and a growing table."""
 
 import json
 from collections.abc import Sequence

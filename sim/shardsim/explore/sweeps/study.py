@@ -1,4 +1,4 @@
-"""A sweep file, read and validated, and the workload at each of its points."""
+"""Reads and validates a sweep file, and builds the workload at each of its points."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""What is known before anything runs: constants, fills, and sizes that a `?` hides."""
+"""Tracks what is known before anything runs: constants, fills, and sizes that a `?` hides."""
 
 import math
 from contextlib import suppress

@@ -19,7 +19,7 @@ _LOOKS_LIKE_MLIR = re.compile(r'\bfunc\.func\b|\blinalg\.\w+\s|"(linalg|ttnn)\.\
 _CONTAINERS = re.compile(r"(\w+\.)?(\w+_)?module|func\.func|util\.func")
 _RENAMES = ("tensor.cast", "memref.cast")
 _ALLOCATIONS = ("tensor.empty", "memref.alloc", "memref.alloca")
-# Ops that only declare, allocate or free, and so take no time on the chip.
+# These ops only declare, allocate or free, and so take no time on the chip.
 _BOOKKEEPING = re.compile(
     r"(\w+\.)?(return|yield)|tensor\.dim|memref\.(dealloc|dim)"
     r"|ttnn\.(deallocate|empty|\w*(get|open|close)_device)|tt(core)?\.device"
@@ -50,7 +50,7 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
 
 
 class _BlockWalk:
-    """A walk over a file's blocks, which collects their entries in order."""
+    """Walks a file's blocks, and collects their entries in order."""
 
     def __init__(self, source: str) -> None:
         self.source = source

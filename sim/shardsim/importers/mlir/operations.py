@@ -23,7 +23,7 @@ _OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|return|call")
 
 @dataclass(frozen=True)
 class Operation:
-    """One op as it is written. The generic form is the one with its name in quotes."""
+    """Holds one op as it is written. The generic form is the one with its name in quotes."""
 
     name: str
     line: int

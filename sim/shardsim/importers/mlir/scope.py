@@ -1,4 +1,4 @@
-"""The values of one function, by their names in the text."""
+"""Keeps the values of one function, by their names in the text."""
 
 from dataclasses import dataclass, field
 

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
 
 @dataclass(slots=True)
 class SyntaxNode:
-    """A word, or an opening bracket with all that lies between it and its closing bracket."""
+    """Holds a word, or an opening bracket with all that lies between it and its closing bracket."""
 
     text: str
     line: int
@@ -97,7 +97,7 @@ def fields(nodes: SyntaxNodes) -> dict[str, SyntaxNodes]:
 
 
 class Aliases(dict[str, SyntaxNodes]):
-    """The definition of each `#name` and `!name` seen so far."""
+    """Holds the definition of each `#name` and `!name` seen so far."""
 
     def resolve(self, nodes: SyntaxNodes) -> SyntaxNodes:
         """Returns what a lone `#name` or `!name` stands for, and any other nodes unchanged."""

@@ -20,7 +20,7 @@ _LAYOUT = re.compile(r"\b(interleaved|\w+_sharded)\b")
 
 
 class _Op:
-    """A TTNN op with its aliases resolved, and its tensor operands looked up in the scope."""
+    """Holds a TTNN op with its aliases resolved, and its tensor operands looked up in the scope."""
 
     def __init__(self, op: Operation, scope: FunctionScope, out: Value) -> None:
         self.kind, self.aliases = op.name.removeprefix("ttnn."), scope.aliases

@@ -1,4 +1,4 @@
-"""Tensor and memref types, and the sizes that they leave open."""
+"""Reads tensor and memref types, and the sizes that they leave open."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _TILE = re.compile(r"!\w+\.tile<(\d+x\d+),(\w+)>")
 
 @dataclass(frozen=True)
 class Shaped:
-    """A ranked tensor or memref type, in which a size of None is a `?`."""
+    """Describes a ranked tensor or memref type, in which a size of None is a `?`."""
 
     kind: str  # tensor or memref
     sizes: tuple[int | None, ...]
@@ -55,7 +55,7 @@ def shaped(nodes: SyntaxNodes, aliases: Aliases) -> Shaped | None:
 
 
 class OpenSize:
-    """A size written as `?`. Sizes that an op needs to be equal are joined, and share a param."""
+    """Stands for a size written as `?`. Sizes that an op needs to be equal share a param."""
 
     def __init__(self) -> None:
         self._joined_to: OpenSize | None = None

@@ -1,4 +1,4 @@
-"""`embedding_backward`: the gradient of a table, from the gradients of the rows that were read."""
+"""Defines `embedding_backward`, which sums a table's gradient from those of the rows read."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""The keys that `embedding` and `embedding_backward` share, and the limits that a chip sets."""
+"""Holds the keys that `embedding` and `embedding_backward` share, and checks a chip's limits."""
 
 from abc import abstractmethod
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`embedding_backward` on dense cores, as TT-NN does it.
+"""Runs `embedding_backward` on dense cores, as TT-NN does it.
 
 A core owns some tile columns and sees every id. It zeroes its part of the output. Then, for each
 group of 32 ids, it reads, changes and writes back whole tiles of every tile row that they name.

@@ -1,4 +1,4 @@
-"""`embedding` on dense cores. A repeated id is read again; only the padding row is kept.
+"""Runs `embedding` on dense cores. A repeated id is read again; only the padding row is kept.
 
 For an output in rows, a core reads one row and waits, while its writer drains the one before. For
 one in tiles, it reads 32 rows at once, tilizes them and writes the tiles.
@@ -127,7 +127,7 @@ class DenseForward(Plan):
 
 
 def _shares(floor: FloorPlan, tensors: Arrangements) -> dict[int, Rectangle]:
-    """Gives each core its own shard of the output, or else a run of rows."""
+    """Returns each core's part of the output, which is its own shard or else a run of rows."""
     layout = tensors[OUTPUT].layout
     if layout.in_l1_shards:
         return dict(zip(layout.holders, shard_rectangles(layout), strict=True))

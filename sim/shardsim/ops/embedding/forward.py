@@ -1,4 +1,4 @@
-"""`embedding`: a row of a table for each id."""
+"""Defines `embedding`, which looks up a row of a table for each id."""
 
 from collections.abc import Iterator
 from dataclasses import replace

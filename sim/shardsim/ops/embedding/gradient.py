@@ -1,4 +1,4 @@
-"""The values of `embedding_backward`: each gradient row is added to the row that its id names."""
+"""Computes `embedding_backward`, by adding each gradient row to the row that its id names."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Gradient:
         return 16 * len(self.ids) * self.type.columns
 
     def summed(self, in_grad: Values, positions: Ints, columns: list[range]) -> Values:
-        """Adds the gradients at those positions, one by one in that order, in those columns."""
+        """Returns the table's gradient in `columns`, adding the rows at `positions` in order."""
         touched, targets = np.unique(self.ids[positions], return_inverse=True)
         rows = in_grad.rows(positions)
         if self.truncates and self.accumulate == "bf16":
@@ -47,7 +47,10 @@ class Gradient:
         return Patched(Zeros(self.type), touched, convert(covered, self.type.dtype))
 
     def _truncated_sums(self, rows: Array, targets: Ints, positions: Ints, count: int) -> Array:
-        """Every row's first addition is done at once, then every row's second, and so on."""
+        """Returns each row's sum, truncated to bf16 after every addition.
+
+        Every row's first addition is done at once, then every row's second, and so on.
+        """
         from shardsim.tensors import rounding  # it imports Numba
 
         order = np.argsort(targets, kind="stable")

@@ -1,4 +1,4 @@
-"""`embedding_backward` on sparse cores, as a scatter with one id in each bag."""
+"""Runs `embedding_backward` on sparse cores, as a scatter with one id in each bag."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class SparseBackward(Plan):
         start_scatters([self.scatter], tensors, launch)
 
     def compute(self, values: PortValues) -> dict[Port, Values]:
-        """Rounds the additions in order of position, since their real order is unpublished."""
+        """Returns the gradient, summed in order of position since the real order is unpublished."""
         sent = [samples for _, _, samples, _, _ in self.scatter.contributions()]
         positions = np.sort(np.concatenate([np.zeros(0, np.int64), *sent]))
         columns = [range(self.gradient.type.columns)]

@@ -1,4 +1,4 @@
-"""`matmul`: MLIR's linalg.matmul, run by TT-NN's programs.
+"""Defines `matmul`, which is MLIR's linalg.matmul, run by TT-NN's programs.
 
 `problem` says what is multiplied and `numerics` in what formats. One of the `programs` makes a
 `split.WorkSplit`, which says which core does what. `kernels` times that, and `plan` computes it

@@ -1,4 +1,4 @@
-"""Other settings for a matmul: a few nearby ones for `explain`, and a whole space for `tune`."""
+"""Proposes other settings for a matmul: a few nearby for `explain`, a whole space for `tune`."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -56,7 +56,10 @@ def every_setting(
 
 
 def _fidelity_in_use(request: MatmulRequest) -> dict[str, Any]:
-    """Returns it as a key, which a change must state: naming a program changes the default."""
+    """Returns the fidelity in use as a key, or no key if the chip has no fidelities.
+
+    A change must state the fidelity, because naming a program changes the default.
+    """
     has_fidelity = arithmetic_of(request.floor.hardware).has_fidelity
     return {"fidelity": request.numerics.fidelity} if has_fidelity else {}
 
@@ -68,5 +71,5 @@ def _activation(request: MatmulRequest) -> dict[str, Any]:
 
 
 def _freed(plan: MatmulPlan) -> dict[Port, dict[str, Any] | None]:
-    """Returns the operands' memories, left for the program to choose."""
+    """Returns a None for each operand's memory, which leaves it for the program to choose."""
     return {port: None for port in ("lhs", "rhs", "bias") if port in plan.tensors}

@@ -1,4 +1,4 @@
-"""What a matmul's compute kernel takes on each core."""
+"""Counts the cycles that a matmul's compute kernel takes on each core."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from shardsim.ops.matmul.split import WorkSplit
 
 @dataclass(frozen=True)
 class Costs:
-    """The cycles of each part of the compute kernel's loop."""
+    """Holds the cycles of each part of the compute kernel's loop."""
 
     first_step: float
     middle_step: float

@@ -1,4 +1,4 @@
-"""How a chip with IEEE arithmetic turns one block of operands into one block of results."""
+"""Turns one block of operands into one block of results, as a chip with IEEE arithmetic does."""
 
 import numpy as np
 

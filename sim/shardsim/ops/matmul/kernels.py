@@ -1,4 +1,4 @@
-"""A matmul's three kernels on each core, which every program builds on.
+"""Runs a matmul's three kernels on each core, which every program builds on.
 
 One brings blocks of lhs. One brings blocks of rhs and the bias, and writes the results. One
 computes. A block that several cores need is multicast after a handshake: each receiver tells the
@@ -24,7 +24,7 @@ SLOTS = 2  # of a buffer, so that one block can arrive while another is in use
 
 @dataclass(frozen=True)
 class Dataflow:
-    """The parts of the kernels that each program supplies."""
+    """Holds the parts of the kernels that each program supplies."""
 
     weight_slots: int
     # This returns once a core has done its part for the weights of each K step of one block.
@@ -42,7 +42,7 @@ def start_kernels(split: WorkSplit, dataflow: Dataflow, tensors: Tensors, launch
 
 
 class _Tiles:
-    """The requests for any block of each operand."""
+    """Finds the requests for any block of each operand."""
 
     def __init__(self, split: WorkSplit, tensors: Tensors) -> None:
         self.split = split
@@ -66,7 +66,7 @@ class _Tiles:
 
 @dataclass(frozen=True)
 class _Inlet:
-    """One core's end of a feed."""
+    """Holds one core's end of a feed."""
 
     feed: Feed
     slots: RingBuffer
@@ -82,7 +82,7 @@ class _Inlet:
 
 
 class ChipKernels:
-    """The kernels of one chip, and the buffers and semaphores between them."""
+    """Holds the kernels of one chip, and the buffers and semaphores between them."""
 
     def __init__(
         self,

@@ -1,10 +1,10 @@
-"""Indexing maps: which loops index each operand. Only a loop's position counts, not its name."""
+"""Parses indexing maps, which say which loops index each operand. Only a loop's position counts."""
 
 import re
 
 from shardsim.config.errors import InputError
 
-# Each is a string of loops, outermost axis first: b(atch), m, n, k.
+# Each map is a string of loops, outermost axis first: b(atch), m, n, k.
 Maps = tuple[str, str, str]
 
 PLAIN: Maps = ("mk", "kn", "mn")
@@ -21,7 +21,7 @@ _EXAMPLE = "write it like km,kn->mn, or as three 'affine_map<(m, n, k) -> (m, k)
 
 
 def parse_maps(value: object) -> str:
-    """Checks `indexing_maps`, in short or affine form, and returns them in the short form."""
+    """Returns `indexing_maps` in the short form, after checking them in short or affine form."""
     if isinstance(value, str):
         match = _SHORT.fullmatch("".join(value.lower().split()))
         if not match:

@@ -1,4 +1,4 @@
-"""The formats that a matmul reads, accumulates and writes, and what they cost a dense core."""
+"""Holds the formats that a matmul reads, accumulates and writes, and counts their cycles."""
 
 from dataclasses import dataclass
 

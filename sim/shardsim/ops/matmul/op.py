@@ -1,4 +1,4 @@
-"""The `matmul` op's keys, and the choices that every program shares."""
+"""Defines the `matmul` op's keys, and the choices that every program shares."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal

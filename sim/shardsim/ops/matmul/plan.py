@@ -1,4 +1,4 @@
-"""A lowered matmul, and its values block by block."""
+"""Holds the plan of a matmul, and computes its values block by block."""
 
 import math
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class _Piece(NamedTuple):
-    """What one core computes of the whole output."""
+    """Locates the part of the whole output that one core computes."""
 
     batches: slice
     rows: slice
@@ -47,7 +47,7 @@ class MatmulPlan(Plan):
 
     @property
     def has_equal_chips(self) -> bool:
-        """Tells that they are equal, since a chip with a short share works on padding too."""
+        """Tells whether all chips do the same work. They do, since a short share is padded."""
         return True
 
     @property

@@ -1,4 +1,4 @@
-"""A matmul's sizes, and its operands seen as plain [batch, rows, columns] stacks."""
+"""Holds a matmul's sizes, and its operands seen as plain [batch, rows, columns] stacks."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -25,7 +25,7 @@ class Problem:
 
     @classmethod
     def of(cls, short_maps: str | None, shapes: list[tuple[int, ...]]) -> Self:
-        """Finds the sizes from the shapes of lhs, rhs and, if there is one, init."""
+        """Returns the problem whose sizes follow from the shapes of lhs, rhs and any init."""
         maps = split_maps(short_maps) if short_maps else _default_maps(shapes)
         sizes: dict[str, int] = {}
         origin: dict[str, str] = {}
@@ -95,7 +95,7 @@ class Problem:
 
 
 def _spread(array: Array, loops: str, wanted: str, sizes: dict[str, int]) -> Array:
-    """Orders the axes as `wanted`, and repeats along the loops that the array lacks."""
+    """Returns the array with its axes ordered as `wanted`, repeated along the loops it lacks."""
     ordered = array.transpose([loops.index(loop) for loop in wanted if loop in loops])
     missing = [axis for axis, loop in enumerate(wanted) if loop not in loops]
     return np.broadcast_to(np.expand_dims(ordered, missing), [sizes[loop] for loop in wanted])

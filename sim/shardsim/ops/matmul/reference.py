@@ -1,4 +1,4 @@
-"""A matmul's result in float64, with no blocks and no rounding on the way."""
+"""Computes a matmul's result in float64, with no blocks and no rounding on the way."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from shardsim.ops.plan import Port, PortValues
 from shardsim.tensors.dtypes import Array, is_integer, storage
 from shardsim.tensors.values import chunks
 
-# How much is widened at once. A short lhs leaves memory, not arithmetic, as the limit.
+# So many values are widened at once. A short lhs leaves memory, not arithmetic, as the limit.
 _WIDENED_LHS_VALUES, _WIDENED_RHS_VALUES = 2**23, 2**20
 
 

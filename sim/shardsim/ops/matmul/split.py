@@ -1,4 +1,4 @@
-"""Which core does what in a matmul, whichever program decided it. Sizes are in tiles."""
+"""Records which core does what in a matmul, whichever program decided it. Sizes are in tiles."""
 
 import math
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Blocking:
 
 @dataclass(frozen=True)
 class Share:
-    """One core's part of the output."""
+    """Locates one core's part of the output."""
 
     core: int
     row: int
@@ -36,7 +36,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Feed:
-    """How blocks of one operand reach the cores that need the same ones."""
+    """Says how blocks of one operand reach the cores that need the same ones."""
 
     receivers: tuple[int, ...]
     senders: tuple[int, ...]  # for each K step: the core that holds or reads the block
@@ -72,7 +72,7 @@ class WorkSplit:
 
     @property
     def requests(self) -> int:
-        """Estimates one chip's requests: a read for each tile of each step, and the handshakes."""
+        """Returns an estimate of one chip's requests: a read per tile and step, and handshakes."""
         blocking = self.blocking
         (lhs_feeds, rhs_feeds), (height, width) = self.feeds, blocking.block
         tiles = blocking.k_step * (len(lhs_feeds) * height + len(rhs_feeds) * width)

@@ -1,4 +1,4 @@
-"""How a Tensix core turns one block of operands into one block of results."""
+"""Turns one block of operands into one block of results, as a Tensix core does."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from shardsim.tensors.dtypes import (
     storage,
 )
 
-# The fraction bits of each operand in the multiplier's first pass, and in both passes.
+# The multiplier takes so many fraction bits of each operand in its first pass, and in both passes.
 _LHS_HIGH, _LHS_ALL, _RHS_HIGH, _RHS_ALL = 6, 10, 4, 9
 _BF16_BITS = 7
 

@@ -1,4 +1,4 @@
-"""The keys of the segment ops, and what they declare to the passes."""
+"""Defines the keys of the segment ops, and what they declare to the passes."""
 
 from collections.abc import Iterator
 from typing import Any, ClassVar

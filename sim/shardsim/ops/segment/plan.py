@@ -48,7 +48,7 @@ class SegmentPlan(Plan):
         ids: Ints,
         l1_room_bytes: int,
     ) -> Self:
-        """Sizes the chunks of rows to fit a core's L1, or a subcore's share of the scratchpad."""
+        """Returns a plan whose chunks fit a core's L1, or a subcore's share of the scratchpad."""
         sparse, type = floor.hardware.sparse_cores, tensors["input"].type
         bytes_per_row = _BUFFERS * max(type.columns * storage(type.dtype).itemsize, 1)
         if engine == "dense":

@@ -1,4 +1,4 @@
-"""What each reduction makes of a segment's rows, taken in order and rounded at every step."""
+"""Reduces a segment's rows, taking them in order and rounding at each step."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from shardsim.tensors.dtypes import Array, Ints
 
 @dataclass(frozen=True)
 class Reduction:
-    """A reduction such as sum or max, and whether it follows the rules for sorted ids."""
+    """Holds a reduction such as sum or max, and whether it follows the rules for sorted ids."""
 
     kind: str
     sorted: bool

@@ -1,4 +1,4 @@
-"""`embedding_bag`: pooled lookups from raw ids, for one feature or several."""
+"""Defines `embedding_bag`, which does pooled lookups from raw ids for one feature or several."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ from shardsim.tensors.values import TensorType
 
 @dataclass(frozen=True)
 class _Preprocessed:
-    """What the host makes of the op's raw ids."""
+    """Holds what the host makes of the op's raw ids."""
 
     outputs: Types
     lookups: list[Lookup]
@@ -38,7 +38,7 @@ class _Preprocessed:
 
 
 class EmbeddingBag(PoolingOp, BagKeys):
-    """With `features`, the op's own bag keys are defaults for each of them."""
+    """Pools a table's rows for each bag of ids. Its bag keys are defaults for any `features`."""
 
     features: Annotated[dict[Text, BagKeys], Field(min_length=1)] | None = None
     on_overflow: Annotated[OnOverflow, one_of(OnOverflow)] = "error"
@@ -88,7 +88,7 @@ class EmbeddingBag(PoolingOp, BagKeys):
         return types
 
     def buffers(self, context: Context) -> dict[Port, str]:
-        """Names each stack's buffers, after its first table if there are several stacks."""
+        """Returns each buffer's name, with its stack's first table if there are several stacks."""
         lookups, labels, names = self.lookups(context), self.table_labels(), {}
         for lookup in lookups:
             prefix = f"{labels[lookup.stack.tables[0].port]}." if len(lookups) > 1 else ""

@@ -1,4 +1,4 @@
-"""One feature of `embedding_bag`: its keys, and its raw ids grouped into weighted bags."""
+"""Reads one feature of `embedding_bag`, and groups its raw ids into weighted bags."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -32,7 +32,7 @@ class Bags:
 
     @classmethod
     def single(cls, ids: Ints, skip: int | None = None) -> Self:
-        """A bag for each id, which is empty where the id is `skip`."""
+        """Returns a bag for each id, which is empty where the id is `skip`."""
         samples = np.flatnonzero(ids.ravel() != skip) if skip is not None else np.arange(ids.size)
         return cls(ids.size, samples, ids.ravel()[samples], np.ones(len(samples)))
 
@@ -101,7 +101,7 @@ class BagKeys(Settings):
         return weights.ravel()
 
     def _splits(self, context: Context, prefix: str, shape: tuple[int, ...], batch: int) -> Ints:
-        """Where each bag starts, and where the last ends."""
+        """Returns where each bag starts among the ids, and where the last ends."""
         count = int(np.prod(shape))
         if not (self.offsets or self.row_splits):
             lines = None if self.bag_size else context.data(f"{prefix}ids", batch).row_splits

@@ -1,4 +1,4 @@
-"""`sparse_dense_matmul_csr`: TensorFlow's XlaSparseDenseMatmulWithCsrInput."""
+"""Defines `sparse_dense_matmul_csr`, which is TensorFlow's XlaSparseDenseMatmulWithCsrInput."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -60,7 +60,7 @@ class SparseDenseMatmulCsr(PoolingOp):
         return {OUTPUT: context.once(self._lookup).stack.features[0].type}
 
     def placements(self, context: Context) -> Shards:
-        """Shards every tensor in blocks, since the user has laid each out chip by chip."""
+        """Returns a block sharding for every tensor, since the user laid each out chip by chip."""
         return dict.fromkeys((*ARRAYS, _TABLE, OUTPUT), Shard(0))
 
     def layouts(self, context: Context, memories: Memories) -> Needs:
@@ -96,7 +96,7 @@ class SparseDenseMatmulCsr(PoolingOp):
         return count(context, key, getattr(self, key), least)
 
     def _per_chip(self, context: Context, key: str, rank: int) -> tuple[int, ...]:
-        """An operand's shape on each chip."""
+        """Returns an operand's shape on each chip."""
         shape, chips = context.type(key).shape, context.hardware.chips
         if len(shape) not in (rank, rank + 1):
             fix = (
@@ -170,7 +170,10 @@ class SparseDenseMatmulCsr(PoolingOp):
 
 
 def _terms(buffers: CsrBuffers, samples: int, tokens: int) -> tuple[Ints, Ints, Array]:
-    """Walks the pointers one by one, as the op is defined, and shares nothing with the plan."""
+    """Returns the output row, table row and gain of each entry.
+
+    It walks the pointers one by one, as the op is defined, and shares nothing with the plan.
+    """
     parts = []
     for source in range(buffers.cores):
         chip, core = divmod(source, buffers.cores_per_chip)

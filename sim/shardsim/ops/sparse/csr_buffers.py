@@ -1,4 +1,4 @@
-"""The buffers that TensorFlow's and JAX's preprocessors make for a SparseCore.
+"""Reads and writes the buffers that TensorFlow's and JAX's preprocessors make for a SparseCore.
 
 The row pointers are not ordinary CSR. There is one for each (source, minibatch, owner) partition,
 giving its end. There is no leading 0, each partition starts on a multiple of 8, and each group of
@@ -27,7 +27,7 @@ _PADDING_ID = 2**31 - 1
 
 @dataclass(frozen=True)
 class CsrBuffers:
-    """Each array has a row for each chip."""
+    """Holds a lookup's four input arrays, each of which has a row for each chip."""
 
     pointers: Ints
     samples: Ints
@@ -39,7 +39,7 @@ class CsrBuffers:
 
     @classmethod
     def of(cls, entries: Entries, layout: CsrLayout, cores_per_chip: int) -> Self:
-        """Lays entries out as the preprocessors do, in no more room than they need."""
+        """Returns the entries laid out as the preprocessors do it, in no more room than needed."""
         cores, chips = entries.cores, entries.cores // cores_per_chip
         regions = cores_per_chip if layout == "per_core" else 1
         fillers = [(0, 0), (0, 0), (0, round_up(cores, ALIGNMENT) - cores)]
@@ -77,11 +77,14 @@ class CsrBuffers:
 
     @property
     def group(self) -> int:
-        """Pointers for one source and minibatch."""
+        """Returns the number of pointers for one source and minibatch, with their padding."""
         return round_up(self.cores, ALIGNMENT)
 
     def bounds(self) -> tuple[Ints, Ints]:
-        """Where each [source, minibatch, owner] partition starts and ends in its chip's arrays."""
+        """Returns where each partition starts and ends in its chip's arrays.
+
+        Both results are indexed by [source, minibatch, owner].
+        """
         chips, length = self.samples.shape
         needed = self.cores_per_chip * self.minibatches * self.group
         if self.pointers.shape[1] < needed:
@@ -148,7 +151,7 @@ class CsrBuffers:
 
 @dataclass(frozen=True)
 class IdBuffers:
-    """The four arrays in DRAM, and the part of each that a source reads for a minibatch."""
+    """Locates the part of the four arrays in DRAM that a source reads for each minibatch."""
 
     types: dict[Port, TensorType]  # in the order of `ARRAYS`
     starts: Ints  # of the entries, by source and minibatch

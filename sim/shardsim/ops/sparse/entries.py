@@ -1,4 +1,4 @@
-"""A lookup's entries, partitioned as a SparseCore's host preprocessing leaves them.
+"""Holds a lookup's entries, partitioned as a SparseCore's host preprocessing leaves them.
 
 An entry says that a sample of one core (the source) needs a row (the token) of one core (the
 owner), times a gain. A partition is all that one source needs from one owner in one minibatch.
@@ -15,7 +15,7 @@ from shardsim.tensors.dtypes import Array, Ints
 
 @dataclass(frozen=True)
 class Entries:
-    """All entries of one lookup, as parallel arrays in order of partition."""
+    """Holds all entries of one lookup, as parallel arrays in order of partition."""
 
     counts: Ints  # [source, minibatch, owner]; the arrays below are in that order
     samples: Ints  # within the source

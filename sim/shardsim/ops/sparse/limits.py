@@ -1,4 +1,4 @@
-"""The limits on ids and unique ids in a partition, and what happens to ids beyond them."""
+"""Sets the limits on ids and unique ids in a partition, and deals with the ids beyond them."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -21,7 +21,7 @@ BUCKETS = 2**_BUCKET_BITS
 
 @dataclass(frozen=True)
 class PeakIds:
-    """The ids and unique ids of one batch's fullest partition, and of its fullest bucket."""
+    """Counts the ids and unique ids of one batch's fullest partition, and of its fullest bucket."""
 
     whole: tuple[int, int]
     bucket: tuple[int, int]
@@ -34,6 +34,8 @@ class PeakIds:
 
 @dataclass(frozen=True)
 class IdLimits:
+    """Holds the limits on ids and unique ids in a partition, and the remedy for an overflow."""
+
     values: tuple[int, int]
     remedy: OnOverflow | Literal["passes"]  # for a batch that goes past them
     fitting: tuple[int, int]  # the least that take every batch
@@ -48,7 +50,10 @@ class IdLimits:
         scratchpad: Scratchpad,
         layout: CsrLayout,
     ) -> Self:
-        """A limit left to `auto` is the peak seen or, if that is too much, what fits."""
+        """Returns limits for the batches seen, and refuses an overflow that has no remedy.
+
+        A limit left to `auto` is the peak seen or, if that is too much, what fits.
+        """
         peaks = _worst([peak.whole for peak in seen.values()])
         least = _worst([peak.bucket for peak in seen.values()])
         values, fitting = (
@@ -79,7 +84,7 @@ class IdLimits:
         return replace(limits, remedy="minibatch")
 
     def apply(self, entries: Entries) -> tuple[Entries, Ints]:
-        """Entries within the limits, and the places of any that were dropped."""
+        """Returns the entries within the limits, and the positions of any that were dropped."""
         fits = all(peak <= limit for peak, limit in zip(entries.peaks, self.values, strict=True))
         if self.remedy == "drop" and not fits:
             return self._dropping(entries)
@@ -103,7 +108,10 @@ class IdLimits:
         )
 
     def _dropping(self, entries: Entries) -> tuple[Entries, Ints]:
-        """JAX's rule: in each partition, the highest tokens are lost first."""
+        """Returns the entries that are kept, and the positions of those that are dropped.
+
+        As in JAX, each partition loses its highest tokens first.
+        """
         partitions = entries.partitions
         ids, unique = entries.counts.ravel(), entries.unique_counts.ravel()
         position = np.arange(len(partitions)) - (ids.cumsum() - ids)[partitions]
@@ -114,7 +122,7 @@ class IdLimits:
         return Entries(counts, *arrays, entries.samples_per_core), np.flatnonzero(~kept)
 
     def _split(self, entries: Entries) -> Entries:
-        """Groups consecutive buckets into minibatches, with the same cuts on every core."""
+        """Returns the entries in minibatches of consecutive buckets, cut alike on every core."""
         counts, limits = _bucket_counts(entries), np.array(self.values)[:, None]
         minibatch_of, filled = [], np.zeros_like(counts[..., 0])
         minibatch = 0
@@ -130,12 +138,12 @@ class IdLimits:
 
 
 def _buckets(tokens: Ints) -> Ints:
-    """Fibonacci hashing, which spreads runs of ids evenly."""
+    """Returns each token's bucket by Fibonacci hashing, which spreads runs of ids evenly."""
     return (tokens * 0x9E3779B1 & 0xFFFFFFFF) >> (32 - _BUCKET_BITS)
 
 
 def _bucket_counts(entries: Entries) -> Ints:
-    """Ids and unique ids, by partition and bucket."""
+    """Returns the numbers of ids and of unique ids, by partition and bucket."""
     cells, size = entries.partitions * BUCKETS + _buckets(entries.tokens), entries.counts.size
     counts = [
         np.bincount(each, minlength=size * BUCKETS) for each in (cells, cells[entries.is_first])
@@ -153,7 +161,7 @@ def _within(
     least: tuple[int, int],
     scratchpad: Scratchpad,
 ) -> tuple[int, int]:
-    """The given limits, and for the others the peaks, cut down alike to the room that is left.
+    """Returns the given limits, and for the others the peaks, scaled down alike until they fit.
 
     A partition has no more unique ids than ids, so a higher limit on them would be wasted.
     """

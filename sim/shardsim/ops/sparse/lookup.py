@@ -1,4 +1,4 @@
-"""A lookup in one stack of tables, and its values."""
+"""Describes a lookup in one stack of tables, and computes its values."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Quantization:
 
 @dataclass(frozen=True)
 class Observed:
-    """What all the batches needed. Each pair is of ids and unique ids in a partition."""
+    """Records what all the batches needed. Each pair counts ids and unique ids in a partition."""
 
     fitting: tuple[int, int]
     needs_minibatches: bool
@@ -57,7 +57,7 @@ class Lookup:
 
     @property
     def requests(self) -> int:
-        """About how many: each row is read, and sent on."""
+        """Returns an estimate of the number of requests: each row is read, and then sent on."""
         return 2 * len(self.schedule.tokens)
 
     @property
@@ -105,7 +105,7 @@ class Lookup:
         return sums
 
     def _fetches(self, source: int, pass_: int) -> Iterator[tuple[Ints, Ints]]:
-        """The owner and the place in `schedule.tokens` of each row fetched, a chunk at a time."""
+        """Yields each fetched row's owner and place in `schedule.tokens`, a chunk at a time."""
         schedule = self.schedule
         batches = [
             b for round_ in schedule.rounds_of(pass_) for b in schedule.batches(source, round_)

@@ -1,4 +1,4 @@
-"""The kernels of a lookup. Every core is both a source and an owner.
+"""Runs the kernels of a lookup, in which every core is both a source and an owner.
 
 A source sends its unique ids, the owner gathers those rows and returns them, and the source scales
 and sums. So traffic follows unique ids, and arithmetic follows entries. A source asks only for
@@ -31,7 +31,7 @@ def start_lookups(lookups: list[Lookup], tensors: Tensors, launch: Launch) -> No
 
 
 class _LookupExchange:
-    """The lookup of one stack of tables."""
+    """Passes ids and rows between the cores, for the lookup of one stack of tables."""
 
     def __init__(
         self, lookup: Lookup, tensors: Tensors, cores: list[SparseCore], launch: Launch
@@ -73,7 +73,10 @@ class _LookupExchange:
         yield kernel.wait(self.reduced[source.index].take(len(batches)), "buffer")
 
     def _ask(self, batch: RowBatch) -> None:
-        """An owner starts on a batch once every source that needs it has room for it."""
+        """Notes a source's request for a batch, and starts the owner once all have asked.
+
+        A source asks only when it has room for the batch.
+        """
         if len(batch.asks) > 1:
             self.asked[batch] += 1
             if self.asked[batch] < len(batch.asks):
@@ -89,7 +92,10 @@ class _LookupExchange:
         owner.flush.put(partial(then, partial(self._deliver, batch, owner), unstage))
 
     def _deliver(self, batch: RowBatch, sender: SparseCore, kernel: Kernel) -> Steps:
-        """Rows shared on another chip cross to it once, and a source there passes them on."""
+        """Returns once a batch has been sent towards the sources that need it.
+
+        Rows shared on another chip cross to it once, and a source there passes them on.
+        """
         sources = [self.cores[index] for index in batch.asks]
         first, size_bytes = sources[0], batch.rows * self.stack.row_bytes
         if len(sources) > 1 and first.chip == sender.chip:

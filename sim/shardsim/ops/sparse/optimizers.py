@@ -1,4 +1,4 @@
-"""The optimizers of XlaSparseDenseMatmulGradWith*AndCsrInput. Every formula is elementwise."""
+"""Defines the elementwise optimizers of XlaSparseDenseMatmulGradWith*AndCsrInput."""
 
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -24,7 +24,7 @@ _KEYS: dict[OptimizerKind, set[str]] = {
     },
 }  # fmt: skip
 _SHARED_KEYS = {"kind", "learning_rate", "clip_weight_min", "clip_weight_max"}
-# Arithmetic operations in each formula below, counting a root or a power as one.
+# This counts the arithmetic operations in each formula below. A root or a power counts as one.
 INSTRUCTIONS: dict[OptimizerKind, int] = {"sgd": 2, "adagrad": 6, "adam": 12, "ftrl": 16}
 
 
@@ -64,7 +64,7 @@ class Optimizer(Settings):
 
     @property
     def slots(self) -> dict[str, float]:
-        """The tables that it keeps beside the weights, and their initial values."""
+        """Returns the name and initial value of each table that is kept beside the weights."""
         accumulator = {"accumulator": self.initial_accumulator_value}
         return {
             "sgd": {},
@@ -74,7 +74,7 @@ class Optimizer(Settings):
         }[self.kind]
 
     def step(self, rate: float, g: Array, w: Array, *slots: Array) -> list[Array]:
-        """The new weights and slots."""
+        """Returns the weights `w` and then the slots, after one step with the gradient `g`."""
         match self.kind:
             case "sgd":
                 new = [w - rate * g]

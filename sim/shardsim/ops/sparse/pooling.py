@@ -1,4 +1,4 @@
-"""What the lookup ops share: their plan, and the declarations of those that pool rows."""
+"""Holds the plan that the lookup ops share, and the base class of those that pool rows."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from shardsim.tensors.values import Stored, Values
 
 @dataclass(frozen=True, eq=False)
 class LookupPlan(Plan):
-    """Looks up its stacks one after another."""
+    """Looks up an op's stacks of tables, one after another."""
 
     lookups: list[Lookup]
     saved_buffers: dict[Port, Array] = field(default_factory=dict)  # to go among the outputs
@@ -53,7 +53,7 @@ class LookupPlan(Plan):
 
 
 class PoolingOp(TensorOp):
-    """A lookup whose outputs are weighted sums of rows, and whose tables can be trained."""
+    """Looks up weighted sums of rows, in tables that can be trained."""
 
     @abstractmethod
     def table_ports(self) -> dict[str, Port]:

@@ -1,4 +1,4 @@
-"""From raw ids to partitioned entries, as TensorFlow's and JAX's host preprocessors do it.
+"""Turns raw ids into partitioned entries, as TensorFlow's and JAX's host preprocessors do.
 
 Rows are mod-sharded: id x of a lone table is token x // cores of owner x % cores. Stacked tables
 follow each other in token order, each rotated by one chip's cores.
@@ -102,7 +102,7 @@ class Preprocessor:
         return Lookup(self.stack, schedule, IdBuffers.of(buffers, types), observed), arrays
 
     def _partition(self, batch: Batch) -> tuple[Entries, Ints]:
-        """One minibatch of entries, and how many raw ids were merged into each."""
+        """Returns a batch's entries as one minibatch, and how many raw ids each entry merges."""
         cores, last = self.stack.cores, self.stack.tables[-1]
         shares = [max(ceil_div(bags.count, cores), 1) for _, bags in batch]
         samples = sum(ceil_div(bags.count, cores) for _, bags in batch)

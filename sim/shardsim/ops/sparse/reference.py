@@ -1,4 +1,4 @@
-"""Weighted sums of rows in float64, with no partitions, dedup or schedule."""
+"""Computes weighted sums of rows in float64, with no partitions, dedup or schedule."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _CHUNK_VALUES = 2**20
 
 @dataclass(frozen=True)
 class Terms:
-    """The terms of one lookup: output[sample] sums weight * table[row] over that sample's terms."""
+    """Holds a lookup's terms. Each adds weight * table[row] to output[sample]."""
 
     output: Port
     table: Port

@@ -1,4 +1,4 @@
-"""A lookup run backwards: gradients travel from the sources to the rows' owners.
+"""Runs a lookup backwards, so that gradients travel from the sources to the rows' owners.
 
 Each minibatch is cut by token into as many rounds as it takes for what an owner receives in one
 round to fit its landing area. So a row is met in exactly one round, and is updated once.
@@ -27,17 +27,17 @@ class Scatter:
 
     @property
     def slices(self) -> int:
-        """Rounds in a minibatch."""
+        """Returns the number of rounds in a minibatch."""
         return self.entries.minibatches // self.lookup.schedule.given.minibatches
 
     @property
     def keeps_gradients(self) -> bool:
-        """Whether a source's gradients all fit the scratchpad, and so are read only once."""
+        """Tells whether a source's gradients all fit the scratchpad, and so are read only once."""
         return self.lookup.schedule.passes == 1
 
     @cached_property
     def entries(self) -> Entries:
-        """Partitioned by source, round and owner."""
+        """Returns the entries, partitioned by source, round and owner."""
         given, cores = self.lookup.schedule.given, self.stack.cores
         room = max(self.lookup.schedule.scratchpad.transit_rows, cores)
         place, tokens = given.partitions % (given.minibatches * cores), given.tokens
@@ -56,14 +56,14 @@ class Scatter:
         return np.append(0, self.entries.counts.cumsum())
 
     def samples(self, source: int, round_: int) -> Ints:
-        """The distinct ones whose gradients a source needs in a round."""
+        """Returns the distinct samples whose gradients a source needs in a round."""
         first = (source * self.entries.minibatches + round_) * self.stack.cores
         return np.unique(
             self.entries.samples[self._starts[first] : self._starts[first + self.stack.cores]]
         )
 
     def tokens(self, owner: int, round_: int) -> Ints:
-        """The distinct ones that an owner writes in a round."""
+        """Returns the distinct tokens that an owner writes in a round."""
         cores = self.stack.cores
         partitions = (np.arange(cores) * self.entries.minibatches + round_) * cores + owner
         at = spans(self._starts[partitions], self.entries.counts.ravel()[partitions])
@@ -76,7 +76,10 @@ class Scatter:
         return telling_imbalance(*(each + zeroed_rows for each in counts))
 
     def contributions(self) -> Iterator[tuple[StackedTable, Feature, Ints, Ints, Array]]:
-        """For each feature: its table, and each entry's gradient row, table row and gain."""
+        """Yields what each feature adds to its table's gradient.
+
+        That is the table, the feature, and each entry's gradient row, table row and gain.
+        """
         stack, entries = self.stack, self.entries
         sources, owners = entries.sources, entries.partitions % stack.cores
         for feature in stack.features:

@@ -1,4 +1,4 @@
-"""The kernels of a scatter. Every core is both a source and an owner.
+"""Runs the kernels of a scatter, in which every core is both a source and an owner.
 
 In a round, a source sums its gradients by unique id and sends each owner one row for each. The
 owner merges what it gets, and writes each of those rows once.
@@ -103,7 +103,10 @@ class _ScatterExchange:
         yield from core.write_spread(kernel, pages)
 
     def _zero_fill(self, core: SparseCore) -> Requests:
-        """A core's share of the output in every holder, in a piece for each subcore."""
+        """Returns the writes that zero a core's share of the output in every holder.
+
+        The share is cut into a piece for each subcore.
+        """
         tensor = self.tensors[self.stack.tables[0].port]
         pieces = core.spec.count * core.spec.subcores
         total_bytes = tensor.layout.bytes_per_holder

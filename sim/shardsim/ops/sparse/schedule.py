@@ -28,7 +28,7 @@ _WAVES = 8  # batches for each subcore in a round
 
 @dataclass(frozen=True, eq=False, slots=True)
 class RowBatch:
-    """Rows that one owner gathers and sends at once."""
+    """Describes the rows that one owner gathers and sends at once."""
 
     owner: int
     rows: int
@@ -51,7 +51,10 @@ class Schedule:
 
     @cached_property
     def passes(self) -> int:
-        """Enough for the sums to fit, and for any ids that no minibatch could make fit."""
+        """Returns the number of passes over a source's samples.
+
+        There are enough for the sums to fit, and for any ids that no minibatch could make fit.
+        """
         given = self.given
         passes = self.scratchpad.passes(given.samples_per_core, self.id_bytes)
         while given.peaks[0] > self.limits[0]:
@@ -78,7 +81,7 @@ class Schedule:
 
     @cached_property
     def entries(self) -> Entries:
-        """Partitioned by source, round and owner."""
+        """Returns the entries, partitioned by source, round and owner."""
         given = self.given
         if self.passes == 1:
             return given
@@ -91,17 +94,20 @@ class Schedule:
 
     @cached_property
     def tokens(self) -> Ints:
-        """The unique ones of each partition in turn."""
+        """Returns the unique tokens of each partition in turn."""
         return self.entries.tokens[self.entries.is_first]
 
     @cached_property
     def entry_starts(self) -> Ints:
-        """Where the entries of each unique token begin, and where the last ends."""
+        """Returns where the entries of each unique token begin, and where the last ends."""
         return np.append(np.flatnonzero(self.entries.is_first), len(self.entries.tokens))
 
     @cached_property
     def batch_rows(self) -> int:
-        """Small enough that subcores finish together, and that each has room for two."""
+        """Returns the most rows that a batch may have.
+
+        A batch is small enough that subcores finish together, and that each has room for two.
+        """
         core, unique = self.scratchpad.core, self.entries.unique_counts
         spread = ceil_div(int(unique.sum(axis=0).max(initial=0)), _WAVES * core.subcores)
         fitting = max(self.scratchpad.transit_rows // (2 * core.subcores), 1)
@@ -109,11 +115,14 @@ class Schedule:
 
     @cached_property
     def partitions(self) -> Ints:
-        """Of each of `tokens`."""
+        """Returns the partition of each of `tokens`."""
         return self.entries.partitions[self.entries.is_first]
 
     def batches(self, source: int, round_: int) -> list[RowBatch]:
-        """In sending order. Shared batches come first, in one order for all their sources."""
+        """Returns the batches that a source asks for in a round, in sending order.
+
+        Shared batches come first, in one order for all their sources.
+        """
         cores, (shared, is_private) = self.entries.cores, self._shared
         first = (source * self.entries.minibatches + round_) * cores
         bounds = np.searchsorted(self.partitions, np.arange(first, first + cores + 1)).tolist()
@@ -143,8 +152,11 @@ class Schedule:
 
     @cached_property
     def _shared(self) -> tuple[dict[tuple[int, int], list[RowBatch]], NDArray[np.bool_]]:
-        """Batches of rows that several sources on one chip need, by source and round, if owners
-        multicast; and which of `tokens` are in none of them."""
+        """Returns the shared batches by source and round, and which of `tokens` are in none.
+
+        A shared batch has rows that several sources on one chip need. There are none unless owners
+        multicast.
+        """
         core, shape = self.scratchpad.core, self.entries.counts.shape
         is_private = np.ones(len(self.tokens), bool)
         batches = defaultdict(list)

@@ -1,4 +1,4 @@
-"""How a sparse core's scratchpad is shared out. It is fixed before the op runs, not a cache.
+"""Shares out a sparse core's scratchpad before the op runs. The scratchpad is not a cache.
 
 Up to half holds one minibatch's ids. An eighth stages rows that the core fetches as an owner, and
 an eighth receives rows as a source. The rest holds the sums of as many samples as fit.

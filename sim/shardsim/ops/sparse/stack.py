@@ -1,4 +1,4 @@
-"""Where an owner's tokens lie among the tables, and a source's samples among the outputs."""
+"""Finds an owner's tokens among the tables, and a source's samples among the outputs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 2**17
 
 @dataclass(frozen=True)
 class StackedTable:
-    """One table of a stack."""
+    """Says where one table's rows lie among the tokens of its stack."""
 
     port: Port
     type: TensorType
@@ -27,7 +27,7 @@ class StackedTable:
     shift: int | None  # of its mod sharding; None if its rows are stored owner by owner
 
     def rows(self, owners: Ints, tokens: Ints, cores: int) -> Ints:
-        """Their numbers in the whole tensor."""
+        """Returns the row of the whole table that each owner's token stands for."""
         if self.shift is None:
             return owners * self.tokens + tokens - self.first_token
         return (tokens - self.first_token) * cores + (owners - self.shift) % cores
@@ -35,7 +35,7 @@ class StackedTable:
 
 @dataclass(frozen=True)
 class Feature:
-    """One tensor with a row for each sample. Each source has an equal run of its rows."""
+    """Describes a tensor with a row for each sample. Each source has an equal run of its rows."""
 
     port: Port
     type: TensorType
@@ -63,12 +63,12 @@ class Stack:
         return np.searchsorted([table.first_token for table in self.tables[1:]], tokens, "right")
 
     def count_by_table(self, tokens: Ints, groups: Ints, group_count: int) -> Ints:
-        """How many of the tokens there are for each table and group."""
+        """Returns how many of the tokens there are for each table and group."""
         cells = self.table_of(tokens) * group_count + groups
         return np.bincount(cells, minlength=len(self.tables) * group_count).reshape(-1, group_count)
 
     def by_table(self, tokens: Ints) -> Iterator[tuple[StackedTable, Ints]]:
-        """Each table that the tokens touch, with their positions."""
+        """Yields each table that the tokens touch, with the positions of its tokens."""
         if len(self.tables) == 1:
             yield self.tables[0], np.arange(len(tokens))
             return
@@ -80,7 +80,10 @@ class Stack:
                 yield table, at
 
     def row_requests(self, tensors: Tensors, owners: Ints, tokens: Ints) -> Requests:
-        """With a first axis for the rows. One that has fewer pages than others ends in blanks."""
+        """Returns the requests for each token's row, with a first axis for the rows.
+
+        A row that has fewer pages than others ends in blanks, which are requests of size 0.
+        """
         most = max(tensors[table.port].layout.pages_across for table in self.tables)
         pages = np.zeros((len(tokens), most, 3), np.int64)
         for chunk in chunks(len(tokens), most, _ROWS_AT_ONCE):
@@ -100,7 +103,7 @@ class Stack:
         return matrix
 
     def by_feature(self, source: int, samples: Ints) -> Iterator[tuple[Feature, Ints, Ints]]:
-        """Each feature's positions among the samples, and their rows in its whole tensor."""
+        """Yields each feature, its positions among the samples, and their rows in its tensor."""
         for feature in self.features:
             offsets = samples - feature.first_sample
             rows = source * feature.samples + offsets
@@ -125,5 +128,5 @@ def _rows_on_chip(tensor: Tensor, rows: Ints, columns: range | None = None) -> R
 
 
 def without_blanks(rows: Requests) -> Requests:
-    """The requests of some of `Stack.row_requests`'s rows, one after another."""
+    """Returns rows of `Stack.row_requests` as one flat run of requests, without the blanks."""
     return rows[:, 0] if rows.shape[1] == 1 else rows[rows[..., SIZE] > 0]

@@ -1,4 +1,4 @@
-"""`embedding_update`: one optimizer step, in place, on the rows that a lookup touched."""
+"""Defines `embedding_update`: one optimizer step, in place, on the rows that a lookup touched."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -30,7 +30,7 @@ _LOOKUP, _RATE = "lookup", "optimizer.learning_rate"  # ports
 
 class EmbeddingUpdate(Op):
     lookup: Annotated[Operand, Field(description="an embedding_bag or sparse_dense_matmul_csr op")]
-    # One tensor, under the name "", or one for each feature.
+    # The gradient is one tensor, under the name "", or one for each feature.
     grad: Annotated[
         dict[Text, Operand],
         BeforeValidator(
@@ -83,7 +83,7 @@ class EmbeddingUpdate(Op):
         return {output_of(port): port for port in ports}
 
     def outputs(self, name: str) -> dict[Port, str]:
-        """Names each table and slot after the op, and after the table if there are several."""
+        """Returns each table and slot, named after the op and, if there are several, the table."""
         several = len(self._tables) > 1
         return {
             output_of(_written_port(port, slot)): _dotted(name, table if several else "", slot)
@@ -97,7 +97,7 @@ class EmbeddingUpdate(Op):
         return {}
 
     def placements(self, context: Context) -> Shards:
-        """Places each table and its slots as the lookup placed the table."""
+        """Returns the shardings, in which each table and its slots lie as in the lookup."""
         forward = self._forward.placements(context.earlier[_LOOKUP])
         gradients = {f"grad.{name}": Shard(0) for name in self.grad}
         tables = {_written_port(port, slot): forward[port] for _, port, slot in self._written()}

@@ -1,4 +1,4 @@
-"""A lowered optimizer step, and its values."""
+"""Holds the plan of an optimizer step, and computes its values."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -16,7 +16,7 @@ from shardsim.tensors.values import Patched, Values, chunks
 
 _CHUNK_VALUES = 2**20
 
-# One feature's part of a table's gradient: each entry's gradient row, table row and gain.
+# A feature adds to a table's gradient through each entry's gradient row, table row and gain.
 _Contribution = tuple[Feature, Ints, Ints, Array]
 
 

@@ -1,1 +1,1 @@
-"""`transfer`: raw reads, writes and multicasts, scripted core by core."""
+"""Defines `transfer`, which does raw reads, writes and multicasts, scripted core by core."""

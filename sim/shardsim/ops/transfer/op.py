@@ -1,4 +1,4 @@
-"""The `transfer` op, which spells each script out as the requests of each core."""
+"""Defines the `transfer` op, which spells each script out as the requests of each core."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -47,7 +47,7 @@ class Transfer(Op):
 
 @dataclass(frozen=True)
 class _ScriptWriter:
-    """Spells a script out for the one at `rank` among the cores that run it."""
+    """Spells a script out for one core, which is at `rank` among the cores that run it."""
 
     floor: FloorPlan
     script: Script

@@ -1,4 +1,4 @@
-"""The plan of a `transfer`: what each core does, and the kernel that does it."""
+"""Holds the plan of a `transfer`: what each core does, and the kernel that does it."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +21,8 @@ class Action:
 
 @dataclass(frozen=True)
 class CoreScript:
+    """Holds the actions that one script gives to one core."""
+
     core: int
     script: int
     network: int

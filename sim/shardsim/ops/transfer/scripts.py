@@ -1,4 +1,4 @@
-"""The YAML keys of a script and its steps."""
+"""Defines the YAML keys of a script and its steps."""
 
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
@@ -32,7 +32,7 @@ def _channel(value: object, info: ValidationInfo) -> object:
     raise InputError(f"{value!r} names no channel", "use a channel's number, own or all")
 
 
-# Two opposite corners of a rectangle, or none for the whole grid.
+# Cores are given as two opposite corners of a rectangle, or as none for the whole grid.
 Cores = Annotated[
     tuple[Point, ...],
     BeforeValidator(_corners, json_schema_input_type=Literal["all"] | Point | list[Point]),

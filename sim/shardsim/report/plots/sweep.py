@@ -1,4 +1,4 @@
-"""Figures of a sweep."""
+"""Draws the figures of a sweep."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,10 @@ _MOST_TICKS = 16
 
 
 def plots_of(sweep: SweepTable) -> dict[str, Callable[[], Figure]]:
-    """Each axis is drawn by the other one that matters most."""
+    """Returns a function that draws each of a sweep's figures, by the figure's name.
+
+    An axis's figure is split by the most influential other axis that varies at one of its values.
+    """
     if not _ok(sweep):
         return {}
     objective, ranked = next(iter(sweep.objectives)), list(influences(sweep))
@@ -37,7 +40,10 @@ def plots_of(sweep: SweepTable) -> dict[str, Callable[[], Figure]]:
 
 
 def influences(sweep: SweepTable) -> dict[str, float]:
-    """The share of the first objective's variance that each axis explains alone, largest first."""
+    """Returns the share of the first objective's variance that each axis explains alone.
+
+    The largest share comes first.
+    """
     objective, rows = next(iter(sweep.objectives)), _ok(sweep)
     rows = [row for row in rows if np.isfinite(row[objective])]
     variance = pvariance([row[objective] for row in rows]) if rows else 0
@@ -62,7 +68,10 @@ def influence(sweep: SweepTable) -> Figure:
 
 
 def pareto(sweep: SweepTable) -> Figure:
-    """Of the first two objectives. A lone one is set against energy, or time."""
+    """Returns a figure of the Pareto front of the first two objectives.
+
+    A lone objective is set against energy or, if it is energy, against time.
+    """
     fallbacks = {n: "min" for n in ("energy_uj", "time_ns") if n not in sweep.objectives}
     pair: dict[str, Any] = dict([*sweep.objectives.items(), *fallbacks.items()][:2])
     rows, (y, x) = _ok(sweep), pair
@@ -84,7 +93,10 @@ def pareto(sweep: SweepTable) -> Figure:
 
 
 def against(sweep: SweepTable, x: str, y: str, by: str | None) -> Figure:
-    """The best `y` at each `x`: a line for each value of `by` or, if there are many, a heat map."""
+    """Returns a figure of the best `y` at each `x`.
+
+    It has a line for each value of `by` or, if there are many values, is a heat map.
+    """
     columns = [*sweep.axes, *COLUMNS]
     for name in (x, y, by or x):
         if name not in columns:
@@ -140,7 +152,7 @@ def _grouped(rows: list[Row], column: str) -> dict[str, list[Row]]:
 
 
 def _cross(sweep: SweepTable, axis: str, other: str) -> bool:
-    """Whether the other varies while the axis stands still."""
+    """Tells whether the axis `other` varies at any one value of `axis`."""
     return any(len(_grouped(rows, other)) > 1 for rows in _grouped(sweep.rows, axis).values())
 
 

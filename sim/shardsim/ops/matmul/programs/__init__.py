@@ -1,1 +1,1 @@
-"""The matmul programs. Each has its keys, its rules and its planner in a module of its own."""
+"""This package holds the matmul programs. Each has a module with its keys, rules and planner."""

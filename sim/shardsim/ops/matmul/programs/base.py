@@ -1,4 +1,4 @@
-"""What every matmul program is given, and what it provides."""
+"""Defines what every matmul program is given, and what it provides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
@@ -20,7 +20,7 @@ from shardsim.tensors.memory import Memory
 
 
 class CommonKeys(Settings):
-    """The keys that every program has. Like each program's own, they have TT-NN's names."""
+    """Holds the keys that every program has. Like each program's own, they have TT-NN's names."""
 
     in0_block_w: Count | None = None
     per_core_m: Count | None = None
@@ -29,13 +29,13 @@ class CommonKeys(Settings):
 
 
 Keys = TypeVar("Keys", bound=CommonKeys)
-# A program's keys for `tune` to try, and the sharding of lhs in L1 that goes with them.
+# A variant is a program's keys for `tune` to try, and the sharding of lhs in L1 that suits them.
 Variant = tuple[dict[str, Any], dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class MatmulRequest:
-    """The matmul that a program is asked to run."""
+    """Describes the matmul that a program is asked to run."""
 
     floor: FloorPlan
     whole: Problem

@@ -1,4 +1,4 @@
-"""How a multicast program cuts a core's share into blocks that fit its L1."""
+"""Cuts a core's share of a multicast program into blocks that fit its L1."""
 
 import math
 from dataclasses import dataclass, replace
@@ -137,7 +137,7 @@ class Blocks:
 
 
 def _size_order(shape: tuple[int, int]) -> tuple[int, int, int]:
-    """Ranks a larger shape higher, then a squarer one, and then a wider one."""
+    """Returns a sort key that ranks a larger shape higher, then a squarer, then a wider one."""
     return shape[0] * shape[1], min(shape), shape[1]
 
 

@@ -1,4 +1,4 @@
-"""The DRAM-sharded program, for a few rows of activations.
+"""Defines the DRAM-sharded program, for a few rows of activations.
 
 A worker beside each channel streams that channel's columns of the weights, while the cores that
 hold the activations take turns to multicast them.
@@ -206,7 +206,7 @@ _STREAMING = Dataflow(WEIGHT_SLOTS, _stream_weights, _write_at_once, joined)
 
 @dataclass(frozen=True)
 class _Budget:
-    """A worker's buffers in L1, as they depend on the K step."""
+    """Sizes a worker's buffers in L1 for any K step."""
 
     numerics: Numerics
     m_tiles: int

@@ -1,4 +1,4 @@
-"""The 1D program: one operand is multicast to all cores, and each reads the other for itself."""
+"""Defines the 1D program: one operand is multicast to all cores, and each reads the other."""
 
 from collections.abc import Iterator
 from itertools import product

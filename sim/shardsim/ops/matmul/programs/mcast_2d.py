@@ -1,4 +1,4 @@
-"""The 2D program: lhs is multicast along the rows of the grid, and rhs down its columns."""
+"""Defines the 2D program, which multicasts lhs along the grid's rows and rhs down its columns."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,10 @@ class Mcast2d(MulticastProgram[Mcast2dKeys]):
         return 2 if self.request.numerics.bias else 3
 
     def share(self, row: int, column: int, lhs: Layout) -> tuple[int, tuple[int, int]]:
-        """Where lhs is read, the cores in the right half that only receive swap their networks."""
+        """Returns the core that computes the share at a row and column, and its two networks.
+
+        Where lhs is read, the cores in the right half that only receive swap their networks.
+        """
         down, across = self.counts
         x, y, width = (row, column, down) if self.keys.transpose_mcast else (column, row, across)
         swaps = not lhs.in_l1_shards and y > 0 and x > width // 2
@@ -57,7 +60,11 @@ class Mcast2d(MulticastProgram[Mcast2dKeys]):
         return 1 if k_tiles % columns else k_tiles // columns
 
     def check_shards(self, layout: Layout, operand: int, kind: LayoutKind) -> None:
-        """Also takes an lhs in one column of shards, and needs each row of them on its own line."""
+        """Refuses shards in L1 that this program cannot use.
+
+        Unlike the base class, it takes an lhs in one column of shards, and needs each row of shards
+        on its own line of cores.
+        """
         is_one_column = operand == LHS and layout.kind == "height_sharded"
         super().check_shards(layout, operand, layout.kind if is_one_column else kind)
         across = ceil_div(layout.padded_shape[1], layout.shard_shape[1])

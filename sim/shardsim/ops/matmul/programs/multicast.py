@@ -1,4 +1,4 @@
-"""What the 1D and 2D programs share: each core computes one rectangle of the output.
+"""Holds what the 1D and 2D programs share: each core computes one rectangle of the output.
 
 Cores that need the same blocks of an operand get them by one multicast.
 """
@@ -36,7 +36,10 @@ Keys = TypeVar("Keys", bound=MulticastKeys)
 
 
 class MulticastProgram(Program[Keys]):
-    """A subclass says how the shares lie on the grid, which one key of its own decides."""
+    """Gives each core a share of the output, and multicasts the operands that cores have in common.
+
+    A subclass says how the shares lie on the grid, which one key of its own decides.
+    """
 
     direction_key: ClassVar[str]
 
@@ -243,7 +246,7 @@ class MulticastProgram(Program[Keys]):
     def _feeds(
         self, shares: list[Share], operand: int, k_starts: range, lhs: Layout | None = None
     ) -> list[Feed]:
-        """Groups the cores by the blocks that they need.
+        """Returns a feed for each group of cores that need the same blocks.
 
         The first core of each group reads and sends them, unless the holders of lhs's shards do.
         """
@@ -296,7 +299,7 @@ def shards_l1(memory: Memory) -> bool:
 
 
 def l1_shards(request: MatmulRequest, memories: Memories) -> list[Memory]:
-    """Returns those of lhs's memory and the output's that ask for shards in L1."""
+    """Returns the memories, out of lhs's and the output's, that ask for shards in L1."""
     requested = memories.requested("lhs"), request.requested_output(memories)
     return [memory for memory in requested if shards_l1(memory)]
 

@@ -1,4 +1,4 @@
-"""Every matmul program, and the `program` key that selects one."""
+"""Lists every matmul program, and the `program` key that selects one."""
 
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -20,7 +20,7 @@ FIELDS = {kind: {"kind", *program.key_class.model_fields} for kind, program in P
 
 
 class ProgramKeys(Mcast2dKeys, Mcast1dKeys, DramShardedKeys):
-    """The keys of all programs together, since a workload may give some and leave out the kind."""
+    """Holds the keys of all programs, since a workload may give some and leave out the kind."""
 
     shorthand: ClassVar = "kind"
 

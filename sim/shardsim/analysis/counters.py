@@ -49,10 +49,10 @@ class Counters:
 
     def channels(self) -> dict[str, ChannelResult]:
         per_chip, results = self._hardware.dram.channels, {}
-        totals = np.zeros((self._hardware.chips * per_chip, len(CHANNEL_COUNTERS)), np.int64)
+        totals = np.zeros((self._hardware.chips, per_chip, len(CHANNEL_COUNTERS)), np.int64)
         for period, starts_ps in self._history.periods.items():
             totals += len(starts_ps) * period.channels
-        for index, row in enumerate(totals.tolist()):
+        for index, row in enumerate(np.concatenate(totals).tolist()):
             channel = dict(zip(CHANNEL_COUNTERS, row, strict=True))
             busy, bursts = round(channel.pop("busy_ps") / self._cycle_ps), channel.pop("bursts")
             moved_bytes = channel["read_bytes"] + channel["write_bytes"]
@@ -68,26 +68,31 @@ class Counters:
 
     def links(self) -> dict[str, LinkResult]:
         topology, results = self._names.topology, {}
-        totals = np.zeros(
-            (self._hardware.chips * len(topology.wires), len(LINK_COUNTERS)), np.int64
-        )
+        totals = np.zeros((self._hardware.chips, len(topology.wires), len(LINK_COUNTERS)), np.int64)
         for period, starts_ps in self._history.periods.items():
             totals += len(starts_ps) * period.links
+        places = {
+            within: topology.place_of(wire) if wire.on_noc else (None, None)
+            for within, wire in enumerate(topology.wires)
+            if wire.direction == wire.heading  # or else it is a queue, which counts as its link
+        }
+        totals = np.concatenate(totals)
         used = np.flatnonzero(totals[:, LINK_COUNTERS.index("packets")])
         for index, row in zip(used.tolist(), totals[used].tolist(), strict=True):
-            link = dict(zip(LINK_COUNTERS, row, strict=True))
             chip, within = divmod(index, len(topology.wires))
-            wire = topology.wires[within]
-            if wire.direction != wire.heading:  # its figures are those of the link that it feeds
+            if within not in places:
                 continue
-            network, node = topology.place_of(wire) if wire.on_noc else (None, None)
-            busy = round(link.pop("busy_ps") / self._cycle_ps)
+            busy_ps, payload_bytes, flits, packets, acks = row
+            busy, (network, node) = round(busy_ps / self._cycle_ps), places[within]
             results[self._names.link(index)] = LinkResult(
                 chip=chip,
                 network=network,
                 node=node,
-                direction=wire.direction,
-                **link,
+                direction=topology.wires[within].direction,
+                payload_bytes=payload_bytes,
+                flits=flits,
+                packets=packets,
+                acks=acks,
                 busy_cycles=busy,
                 utilization=self._share(busy),
             )

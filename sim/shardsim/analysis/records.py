@@ -34,7 +34,10 @@ class Traffic(NamedTuple):
 
 
 class Usage(NamedTuple):
-    """How much each link, channel and port was used while an op ran, by it and by any other."""
+    """How much each link, channel and port was used while an op ran, by it and by any other.
+
+    Where all chips are equal, it covers only the first.
+    """
 
     link_ps: Ints
     link_bytes: Ints
@@ -68,10 +71,14 @@ class OpRecord:
 
 @dataclass(frozen=True, eq=False)
 class PeriodRecord:
-    """What the hardware did in one busy period, which is one op or several that overlap."""
+    """What the hardware did in one busy period, which is one op or several that overlap.
 
-    links: Ints  # a row for each, in the columns of `LINK_COUNTERS`
-    channels: Ints  # a row for each, in the columns of `CHANNEL_COUNTERS`
+    The first axis of every array is the chip. Where all chips are equal its length is 1, so that
+    it broadcasts.
+    """
+
+    links: Ints  # by link, and then by `LINK_COUNTERS`
+    channels: Ints  # by channel, and then by `CHANNEL_COUNTERS`
     series: Series
 
 

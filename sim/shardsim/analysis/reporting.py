@@ -12,6 +12,7 @@ from shardsim.analysis.energy import op_energy, run_energy
 from shardsim.analysis.memory_use import MemoryUse
 from shardsim.analysis.records import History, OpRecord, OpRun
 from shardsim.analysis.repeats import rolled_up
+from shardsim.config.host import without_garbage_collection
 from shardsim.config.integers import ceil_div
 from shardsim.hardware.names import Names
 from shardsim.planning.graph import Task, TaskGraph, notes_of
@@ -26,6 +27,7 @@ from shardsim.results.fields import (
 )
 
 
+@without_garbage_collection()
 def build_report(graph: TaskGraph, history: History, errors: dict[str, NumericError]) -> Report:
     workload, counters = graph.workload, Counters(history)
     memory, results = MemoryUse(graph, history.ops), _OpResults(history.names)

@@ -26,19 +26,21 @@ def shares_over_time(history: History) -> Shares:
     names, bin_ps = history.names, bin_width_ps(history.end_ps)
     hardware = names.topology.floor.hardware
     bins = max(ceil_div(history.end_ps, bin_ps), 1)
-    cores = np.zeros((len(names.cores), 2, len(ACTIVITIES), bins))
-    links = np.zeros((hardware.chips * len(names.topology.wires), bins))
-    channels = np.zeros((hardware.chips * hardware.dram.channels, bins))
+    sizes = len(names.topology.wires), hardware.dram.channels
+    cores = np.zeros((hardware.chips, names.cores_per_chip, 2, len(ACTIVITIES), bins))
+    links, channels = (np.zeros((hardware.chips, size, bins)) for size in sizes)
     edges_ps = np.minimum(np.arange(bins + 1) * bin_ps, max(history.end_ps, 1))
     for period, starts_ps in history.periods.items():
         series = period.series
-        weights = sum(_overlaps(series.edges_ps + start_ps, edges_ps) for start_ps in starts_ps)
-        touched = np.flatnonzero(np.any(weights, axis=0))
-        weights = (weights / np.diff(edges_ps))[:, touched]
-        cores[..., touched] += np.tensordot(series.cores, weights, 1)
-        links[:, touched] += series.links @ weights
-        channels[:, touched] += series.channels @ weights
-    return Shares(bin_ps, _with_causes(cores[:, 0], cores[:, 1]), links, channels)
+        first, last = min(starts_ps) // bin_ps, (max(starts_ps) + series.edges_ps[-1]) // bin_ps
+        own_edges_ps = edges_ps[first : last + 2]
+        overlaps = sum(_overlaps(series.edges_ps + each, own_edges_ps) for each in starts_ps)
+        weights = overlaps / np.diff(own_edges_ps)
+        for total, own in (cores, series.cores), (links, series.links), (channels, series.channels):
+            total[..., first : last + 1] += np.tensordot(own, weights, 1)
+    own, supporting = np.moveaxis(cores.reshape(-1, *cores.shape[2:]), 1, 0)
+    by_core = _with_causes(own, supporting)
+    return Shares(bin_ps, by_core, links.reshape(-1, bins), channels.reshape(-1, bins))
 
 
 def _overlaps(edges_ps: Ints, run_edges_ps: Ints) -> Floats:

@@ -1,7 +1,9 @@
-"""Refuses work that this machine has no memory for, before any is allocated."""
+"""The memory of the host, on which the simulator itself runs."""
 
+import gc
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -31,3 +33,18 @@ def host_bytes() -> int:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
     return min(limits, default=_ASSUMED_BYTES)
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Pauses the collector, for work that makes many objects and hardly any cycles of them.
+
+    The collector would walk all the living ones again and again, which grows faster than the work.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

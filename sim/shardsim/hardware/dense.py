@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from shardsim.config.integers import round_up
+from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import DenseCores, FidelityName, Hardware
 from shardsim.tensors.dtypes import TILE, DTypeName, tile_bytes
 
@@ -35,7 +36,7 @@ class Stages:
 
 def passes(hardware: Hardware, fidelity: FidelityName, *dtypes: DTypeName) -> float:
     """Returns how many times the matrix unit goes over each product."""
-    if hardware.arithmetic == "tensix":
+    if arithmetic_of(hardware).has_fidelity:
         return 1 + get_args(FidelityName).index(fidelity)
     return max(hardware.dense_cores.passes.get(dtype, 1) for dtype in dtypes)
 

@@ -15,12 +15,15 @@ class Names:
         """Returns the chip and the number of every core, in the order that reports list them."""
         floor = self.topology.floor
         cores = range(floor.dense_cores.start, floor.sparse_cores.stop)
-        return [(chip, core) for chip in range(floor.hardware.chips) for core in cores]
+        return [(chip, core) for chip in range(self.topology.chips) for core in cores]
+
+    @cached_property
+    def cores_per_chip(self) -> int:
+        return len(self.cores) // self.topology.chips
 
     def core_index(self, chip: int, core: int) -> int:
         """Returns a core's position in `cores`."""
-        floor = self.topology.floor
-        return chip * len(self.cores) // floor.hardware.chips + core - floor.dense_cores.start
+        return chip * self.cores_per_chip + core - self.topology.floor.dense_cores.start
 
     def core(self, index: int) -> str:
         chip, core = self.cores[index]
@@ -32,7 +35,11 @@ class Names:
 
     def link(self, index: int) -> str:
         chip, within = divmod(index, len(self.topology.wires))
-        return self._on_chip(chip, self.topology.link_name(self.topology.wires[within]))
+        return self._on_chip(chip, self._links[within])
+
+    @cached_property
+    def _links(self) -> list[str]:
+        return [self.topology.link_name(wire) for wire in self.topology.wires]
 
     def _on_chip(self, chip: int, name: str) -> str:
         return f"chip[{chip}].{name}" if self.topology.floor.hardware.chips > 1 else name

@@ -11,7 +11,7 @@ _RECORDS = {
     "issuers": state.Issuer,
     "packets": state.Packet,
     "requests": state.Request,
-    "transfers": state.Transfer,
+    "transfers": state.TransferState,
 }
 _REUSED = ("events", "packets", "requests", "transfers")  # whose free rows are kept in a list
 _LEAST_ROWS = 256

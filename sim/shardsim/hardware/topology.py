@@ -51,8 +51,10 @@ class Wire:
 class Topology:
     """A topology lists the routers and wires of a chip, and how the chips are joined."""
 
-    def __init__(self, floor: FloorPlan) -> None:
+    def __init__(self, floor: FloorPlan, *, first_chip_only: bool = False) -> None:
+        """With `first_chip_only`, that chip is wired as one of many, but no other is built."""
         self.floor = floor
+        self.chips = 1 if first_chip_only else floor.hardware.chips
         self.noc = floor.hardware.noc
         self.size = floor.sites.size
         self.hub = self.noc.networks * math.prod(self.size)  # numbered after all NoC routers

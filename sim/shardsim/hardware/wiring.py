@@ -21,7 +21,7 @@ _MOST_FLITS = 2**31 - 1  # in a lane, which is then as good as unbounded
 def wire_up(topology: Topology, ops: int) -> State:
     """Returns the state of an idle machine. Its pools start empty, and grow when needed."""
     hardware = topology.floor.hardware
-    channels = hardware.chips * hardware.dram.channels
+    channels = topology.chips * hardware.dram.channels
     lanes, links, ports = _Network(topology).tables()
     dram = _dram_timing(hardware.dram)
     first_refresh_ps = dram.refresh_interval_ps[0] if hardware.dram.refresh_ns else state.NEVER
@@ -41,7 +41,7 @@ def wire_up(topology: Topology, ops: int) -> State:
         memories=_memories(topology),
         branches=table(state.Branch, 0),
         requests=table(state.Request, 0),
-        transfers=table(state.Transfer, 0),
+        transfers=table(state.TransferState, 0),
         issuers=table(state.Issuer, 0),
         channels=table(state.Channel, channels, next_refresh_ps=first_refresh_ps),
         banks=table(state.Bank, channels * hardware.dram.banks),
@@ -73,7 +73,7 @@ class _Network:
 
     def tables(self) -> tuple[Any, Any, Any]:
         """Returns the tables of lanes, links and ports for all chips."""
-        chips, routers = self.hardware.chips, self.topology.hub
+        chips, routers = self.topology.chips, self.topology.hub
         lanes = _repeated(state.Lane, self._lanes(), chips)
         links = _repeated(state.Link, self._links(), chips)
         lanes["chip"] = chip_of_lane = np.repeat(np.arange(chips), self.lane_count)
@@ -87,7 +87,7 @@ class _Network:
             for chip in range(chips):
                 here = chip * len(self.wires) + link
                 neighbour, links["wraps"][here] = self.topology.neighbour(chip, wire)
-                if wire.joins_chips:
+                if wire.joins_chips and chips > 1:
                     first_lane = neighbour * self.lane_count + self.first_lane[link]
                     links["first_lane"][here] = first_lane
                     lanes["feeder"][first_lane : first_lane + self._lanes_of(wire)] = here
@@ -213,7 +213,7 @@ def _memories(topology: Topology) -> Any:
     rows += [(floor.node(core), floor.node(core), NONE) for core in cores]
     rows += [(node, node, index) for index, site in enumerate(sites) for node in site.ports]
     first_nodes, other_nodes, channels = zip(*rows, strict=True)
-    chips = np.arange(floor.hardware.chips)[:, None]
+    chips = np.arange(topology.chips)[:, None]
     channel = np.array(channels)
     return table(
         state.MemoryEndpoint,
@@ -230,8 +230,8 @@ def _settings(topology: Topology) -> Any:
     """Returns the loop's single row of settings."""
     hardware, noc = topology.floor.hardware, topology.noc
     # More chips crowd more events into a moment, and their links put events further ahead.
-    slot_shift = max(7 - (hardware.chips - 1).bit_length(), 2)
-    horizon_ps = 2**19 if hardware.chips == 1 else 2**21
+    slot_shift = max(7 - (topology.chips - 1).bit_length(), 2)
+    horizon_ps = 2**19 if topology.chips == 1 else 2**21
     return table(
         state.Loop,
         1,
@@ -239,7 +239,7 @@ def _settings(topology: Topology) -> Any:
         slot_mask=(horizon_ps >> slot_shift) - 1,
         links_per_chip=len(topology.wires),
         memories_per_chip=topology.floor.memories_per_chip,
-        chips=hardware.chips,
+        chips=topology.chips,
         hub=topology.hub,
         cycle_ps=hardware.cycle_ps,
         flit_bytes=noc.flit_bytes,

@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from types import FunctionType
 from typing import Any
 
@@ -25,6 +25,8 @@ PortValues = Mapping[Port, Values]
 
 OUTPUT: Port = "output"
 HOST_BYTES_PER_VALUE = 12  # as stored, and in float64
+
+_SCALARS = frozenset([type(None), bool, int, float, str, range])
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,9 @@ class Plan(ABC):
 
     @cached_property
     def key(self) -> str:
-        """Returns a digest of all the fields, so that plans with equal keys do the same work."""
-        digest = hashlib.sha256()
-        _feed(digest.update, self)
-        return digest.hexdigest()
+        """Returns a digest of the plan. On one kind of chip, equal keys mean equal work."""
+        own = [getattr(self, name) for name in _field_names(type(self)) if name != "floor"]
+        return hashlib.sha256(repr(_plain([type(self).__name__, *own])).encode()).hexdigest()
 
     @property
     def has_equal_chips(self) -> bool:
@@ -88,26 +89,27 @@ class Plan(ABC):
         """Returns the values of each tensor that the op writes, split and rounded as planned."""
 
 
-def _feed(update: Callable[[Any], None], value: Any) -> None:
-    """Writes a value's content to a digest, in a form that no other value shares."""
-    if value is None or isinstance(value, int | float | str | range | np.generic):
-        update(f"{value!r},".encode())
-        return
-    update(f"{type(value).__qualname__}(".encode())
+def _plain(value: Any) -> object:
+    """Returns a value's content as lists of scalars, whose text no other value shares."""
+    kind: Any = type(value)
+    if kind in _SCALARS:
+        return value
     if isinstance(value, tuple | list):
-        for item in value:
-            _feed(update, item)
-    elif isinstance(value, Mapping):
-        _feed(update, list(value.items()))
-    elif isinstance(value, np.ndarray):
-        _feed(update, (value.dtype.name, value.shape))
-        update(np.ascontiguousarray(value).ravel().view(np.uint8))
-    elif isinstance(value, BaseModel):
-        update(value.model_dump_json(warnings=False).encode())
-    elif isinstance(value, FunctionType):
-        update(f"{value.__module__}.{value.__qualname__}".encode())
-    elif is_dataclass(value):
-        _feed(update, [getattr(value, field.name) for field in fields(value)])
-    else:
-        raise TypeError(f"a plan holds only plain data, and {type(value)} is not")
-    update(b")")
+        return value if _SCALARS.issuperset(map(type, value)) else list(map(_plain, value))
+    if names := _field_names(kind):
+        return kind.__name__, _plain([getattr(value, name) for name in names])
+    if isinstance(value, dict):
+        return _plain(list(value)), _plain(list(value.values()))
+    if isinstance(value, np.ndarray | np.generic):
+        content = np.ascontiguousarray(value).ravel().view(np.uint8)
+        return value.dtype.name, value.shape, hashlib.sha256(content.data).digest()
+    if isinstance(value, BaseModel):
+        return kind.__name__, value.model_dump_json(warnings=False)
+    if isinstance(value, FunctionType):
+        return value.__module__, value.__qualname__
+    raise TypeError(f"a plan holds only plain data, and {kind} is not")
+
+
+@cache
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)] if is_dataclass(kind) else []

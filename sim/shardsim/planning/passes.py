@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from shardsim.config.host import without_garbage_collection
 from shardsim.hardware.loading import HardwareSource
 from shardsim.ops.base import Op
 from shardsim.planning.allocate import allocate
@@ -23,6 +24,7 @@ from shardsim.workload.inputs import read_inputs
 from shardsim.workload.loading import Workload, WorkloadSource, resolve
 
 
+@without_garbage_collection()
 def prepare(
     source: WorkloadSource,
     hardware: HardwareSource | None = None,
@@ -33,6 +35,7 @@ def prepare(
     return plan(resolve(source, hardware, overrides or {}, list(tensors or ())), tensors)
 
 
+@without_garbage_collection()
 def plan(workload: Workload, tensors: Mapping[str, ArrayLike] | None = None) -> TaskGraph:
     graph = allocate(schedule(_lowered(expand(workload, read_inputs(workload, tensors or {})))))
     check_requests(graph, replay=True)

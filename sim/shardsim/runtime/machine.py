@@ -1,14 +1,13 @@
 """All the chips of a run in one SimPy environment, and the loop that drives it."""
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import simpy
 
 from shardsim.config.errors import SimulationError
+from shardsim.config.host import without_garbage_collection
 from shardsim.hardware.cache import RowCache
 from shardsim.hardware.clock import Clock
 from shardsim.hardware.fabric import Fabric
@@ -34,11 +33,11 @@ class StartedKernel:
 
 
 class Machine:
-    def __init__(self, floor: FloorPlan, ops: int) -> None:
+    def __init__(self, floor: FloorPlan, ops: int, *, first_chip_only: bool = False) -> None:
         self.floor = floor
         self.hardware = floor.hardware
         self.clock = Clock()
-        self.topology = Topology(floor)
+        self.topology = Topology(floor, first_chip_only=first_chip_only)
         self.fabric = Fabric(self.clock, self.topology, ops)
         self.names = Names(self.topology)
         self.record_anew()
@@ -60,7 +59,7 @@ class Machine:
         cause always precedes effect. `tick` is called every so often.
         """
         clock, fabric = self.clock, self.fabric
-        with _without_garbage_collection():
+        with without_garbage_collection():
             while not done.processed:
                 self._take_turns(done)
                 self.recorder.tidy()
@@ -110,15 +109,3 @@ class Machine:
         }
         if broken := [rule for rule, held in holds.items() if not held]:
             raise SimulationError(f"the run broke an invariant: {'; '.join(broken)}")
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """Pauses the collector, which would only walk the living events: they form no cycles."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -6,6 +6,8 @@ import simpy
 
 from shardsim.analysis.records import History, OpRun
 from shardsim.config.progress import Progress
+from shardsim.hardware.names import Names
+from shardsim.hardware.topology import Topology
 from shardsim.planning.graph import Task, TaskGraph
 from shardsim.runtime.kernel import Steps
 from shardsim.runtime.launch import Launch
@@ -24,9 +26,10 @@ class _Dispatcher:
         self, graph: TaskGraph, replay: bool, slices_to_keep: int, progress: Progress
     ) -> None:
         self._graph, self._progress = graph, progress
-        self._machine = Machine(graph.floor, len(graph.nodes))
-        self._recording = Recording(self._machine, slices_to_keep)
         self._replay = Replay(graph, is_on=replay)
+        is_one_enough = self._replay.are_chips_always_equal
+        self._machine = Machine(graph.floor, len(graph.nodes), first_chip_only=is_one_enough)
+        self._recording = Recording(self._machine, slices_to_keep)
         self._tasks = {at: task for at, task in enumerate(graph.nodes) if not task.is_view}
         self._processes: dict[int, simpy.Process] = {}
         self._running: dict[str, Launch] = {}
@@ -50,7 +53,7 @@ class _Dispatcher:
             ops.append(OpRun(start_ps, records[source], is_replayed=source != position))
             if period := self._recording.periods.get(source):
                 periods[period].append(start_ps)
-        return History(self._machine.names, ops, dict(periods), end_ps)
+        return History(Names(Topology(self._graph.floor)), ops, dict(periods), end_ps)
 
     def _dispatch(self, position: int, task: Task) -> Steps:
         """Returns once the task has ended."""
@@ -74,7 +77,9 @@ class _Dispatcher:
     def _simulate(self, position: int, task: Task, is_alone: bool) -> Steps:
         """Returns once the task's last kernel has ended."""
         if not self._running:
-            self._recording.start_period(copies=self._replay.equal_chips(task, is_alone))
+            self._recording.start_period(
+                first_chip_only=self._replay.are_chips_equal(task, is_alone)
+            )
         launch = self._running[task.name] = self._recording.start_op(position)
         task.plan.kernels(launch, task.tensors)
         yield self._machine.clock.all_of(launch.processes)

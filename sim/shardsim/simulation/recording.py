@@ -1,4 +1,4 @@
-"""Makes records of what the machine does, and copies one chip's records to chips that equal it."""
+"""Makes records of what the machine does, in which the first chip may stand for all."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,7 +27,7 @@ _NO_TRAFFIC = Traffic(*[0] * len(Traffic._fields))
 class _Period:
     """A busy period that is still being recorded."""
 
-    copies: int  # how many chips the first stands for
+    first_chip_only: bool
     links: Ints  # the counters at its start
     channels: Ints
     end_ps: int
@@ -40,24 +40,25 @@ class Recording:
         self._period: _Period | None = None
         self._usage_at_start: dict[int, Usage] = {}
         self._ops: dict[int, OpRecord] = {}
-        self._copies: dict[int, int] = {}
+        self._on_first_chip: list[int] = []  # the ops that ran only there
         self.periods: dict[int, PeriodRecord] = {}  # by the position of the op that starts each
 
-    def start_period(self, *, copies: int) -> None:
+    def start_period(self, *, first_chip_only: bool) -> None:
         """Ends the last busy period, and starts one. Call it only while no op is running."""
         self._end_period()
         machine = self._machine
         machine.record_anew(self._slices_to_keep)
-        self._period = _Period(copies, *self._counters(), machine.clock.now_ps)
+        self._period = _Period(first_chip_only, *self._counters(), machine.clock.now_ps)
 
     def start_op(self, position: int) -> Launch:
-        """Returns the op's launch, which has only the first chip if that stands for the others."""
+        """Returns the launch by which the op starts its kernels."""
         machine, period = self._machine, self._period
         assert period is not None
         period.ops[position] = machine.clock.now_ps
         self._usage_at_start[position] = self._usage()
-        self._copies[position] = period.copies
-        return Launch(machine, position, first_chip_only=period.copies > 1)
+        if period.first_chip_only:
+            self._on_first_chip.append(position)
+        return Launch(machine, position, period.first_chip_only)
 
     def end_op(self, launch: Launch) -> None:
         machine, period, position = self._machine, self._period, launch.op
@@ -79,24 +80,28 @@ class Recording:
         self._end_period()
         table: Any = self._machine.fabric.state.ops
         traffic = table[list(Traffic._fields)].tolist()
-        cores_per_chip = self._machine.names.core_index(1, self._machine.floor.dense_cores.start)
-        return {
-            position: _op_on_every_chip(
-                replace(record, traffic=Traffic(*traffic[position])),
-                self._copies[position],
-                cores_per_chip,
-            )
+        records = {
+            position: replace(record, traffic=Traffic(*traffic[position]))
             for position, record in self._ops.items()
         }
+        return records | {at: self._on_every_chip(records[at]) for at in self._on_first_chip}
 
     def _end_period(self) -> None:
         machine, period, recorder = self._machine, self._period, self._machine.recorder
         if period is None:
             return
+
+        def by_chip(rows: NDArray[Any]) -> NDArray[Any]:
+            chips = rows.reshape(machine.topology.chips, -1, *rows.shape[1:])
+            return chips[:1].copy() if period.first_chip_only else chips
+
         series = recorder.close(machine.fabric.state, period.end_ps)
         links, channels = self._counters()
-        record = PeriodRecord(links - period.links, channels - period.channels, series)
-        self.periods[next(iter(period.ops))] = _period_on_every_chip(record, period.copies)
+        self.periods[next(iter(period.ops))] = PeriodRecord(
+            by_chip(links - period.links),
+            by_chip(channels - period.channels),
+            Series(series.edges_ps, *map(by_chip, (series.cores, series.links, series.channels))),
+        )
         self._slices_to_keep -= len(recorder.slices)
         owners = np.array([each.op for each in machine.kernels], np.int64)
         for position, start_ps in period.ops.items():
@@ -116,6 +121,32 @@ class Recording:
         slices[:, 0] = np.searchsorted(tracks, slices[:, 0])
         slices[:, 2:] -= start_ps
         self._ops[position] = replace(self._ops[position], kernels=kernels, slices=slices)
+
+    def _on_every_chip(self, record: OpRecord) -> OpRecord:
+        """Returns the record of an op that ran on the first chip, as if it had run on all."""
+        machine, own = self._machine, record.kernels
+        count = machine.hardware.chips
+        kernels = Kernels(
+            np.add.outer(np.arange(count) * machine.names.cores_per_chip, own.cores).ravel(),
+            np.tile(own.roles, count),
+            np.tile(own.shares, count),
+            np.tile(own.times_ps, (count, 1)),
+        )
+        slices = np.repeat(record.slices, count, axis=0)
+        slices[:, 0] += np.tile(np.arange(count) * len(own.cores), len(record.slices))
+
+        def first_chip(column: NDArray[Any]) -> NDArray[Any]:
+            return column[: len(column) // machine.topology.chips]
+
+        return replace(
+            record,
+            kernels=kernels,
+            slices=slices,
+            traffic=Traffic(*(count * each for each in record.traffic)),
+            usage=Usage(*map(first_chip, record.usage)),
+            used_links=first_chip(record.used_links),
+            used_channels=first_chip(record.used_channels),
+        )
 
     def _counters(self) -> tuple[Ints, Ints]:
         state = self._machine.fabric.state
@@ -144,47 +175,3 @@ def idle_record() -> OpRecord:
     kernels = Kernels(zero[:0], np.zeros(0, np.str_), np.zeros(0), no_times_ps)
     usage = Usage(*[zero] * len(Usage._fields))
     return OpRecord(0, kernels, np.zeros((0, 4), np.int64), _NO_TRAFFIC, usage, unused, unused, 0)
-
-
-def _op_on_every_chip(record: OpRecord, copies: int, cores_per_chip: int) -> OpRecord:
-    if copies == 1:
-        return record
-    own, chips = record.kernels, np.arange(copies)
-    kernels = Kernels(
-        np.add.outer(chips * cores_per_chip, own.cores).ravel(),
-        np.tile(own.roles, copies),
-        np.tile(own.shares, copies),
-        np.tile(own.times_ps, (copies, 1)),
-    )
-    slices = np.repeat(record.slices, copies, axis=0)
-    slices[:, 0] += np.tile(chips * len(own.cores), len(record.slices))
-    return replace(
-        record,
-        kernels=kernels,
-        slices=slices,
-        traffic=Traffic(*(copies * count for count in record.traffic)),
-        usage=Usage(*(_on_every_chip(each, copies) for each in record.usage)),
-        used_links=_on_every_chip(record.used_links, copies),
-        used_channels=_on_every_chip(record.used_channels, copies),
-    )
-
-
-def _period_on_every_chip(record: PeriodRecord, copies: int) -> PeriodRecord:
-    if copies == 1:
-        return record
-    series = record.series
-    by_bin = (
-        _on_every_chip(each, copies) for each in (series.cores, series.links, series.channels)
-    )
-    return PeriodRecord(
-        _on_every_chip(record.links, copies),
-        _on_every_chip(record.channels, copies),
-        Series(series.edges_ps, *by_bin),
-    )
-
-
-def _on_every_chip(rows: NDArray[Any], chips: int) -> NDArray[Any]:
-    """Returns a table that has rows for one chip after another, with the first's added to all."""
-    by_chip = rows.reshape(chips, -1).copy()
-    by_chip[1:] += by_chip[0]
-    return by_chip.reshape(rows.shape)

@@ -8,7 +8,6 @@ ops need two or three simulations however often they recur, and very short ones 
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from shardsim.planning.graph import Task, TaskGraph
@@ -55,10 +54,13 @@ class _Samples:
 
 class Replay:
     def __init__(self, graph: TaskGraph, *, is_on: bool) -> None:
-        self._graph, self._is_on = graph, is_on
         self._hardware = graph.workload.hardware
         self._launch_ps = 1000 * self._hardware.launch_ns
         self._keys = _keys_that_may_recur(graph) if is_on else {}
+        self._may_copy_chips = is_on and self._hardware.chips > 1
+        self.are_chips_always_equal = self._may_copy_chips and all(
+            task.plan.has_equal_chips for task in graph.nodes
+        )
         self._uses = Counter(self._keys.values())
         self._samples: dict[str, _Samples] = defaultdict(_Samples)
         self._foreseen_ps: float = 0  # the time of all the ops whose plans have run alone so far
@@ -89,16 +91,11 @@ class Replay:
             self._foreseen_ps += self._uses[key] * (sample.duration_ps + self._launch_ps)
         self._samples[key].add(sample)
 
-    def equal_chips(self, task: Task, is_alone: bool) -> int:
-        """Returns how many chips the first can stand for, in a busy period that the task starts."""
-        if not self._is_on or self._hardware.chips == 1:
-            return 1
-        are_equal = task.plan.has_equal_chips if is_alone else self._are_chips_always_equal
-        return self._hardware.chips if are_equal else 1
-
-    @cached_property
-    def _are_chips_always_equal(self) -> bool:
-        return all(task.plan.has_equal_chips for task in self._graph.nodes)
+    def are_chips_equal(self, task: Task, is_alone: bool) -> bool:
+        """Tells whether the first chip can stand for all, in a busy period that the task starts."""
+        if self.are_chips_always_equal:
+            return True
+        return self._may_copy_chips and is_alone and task.plan.has_equal_chips
 
 
 def _keys_that_may_recur(graph: TaskGraph) -> dict[str, str]:

@@ -23,7 +23,7 @@ from shardsim.hardware.loop.state import (
     READ,
     Packet,
     State,
-    Transfer,
+    TransferState,
 )
 from shardsim.hardware.loop.wheel import park, schedule, wake_first
 
@@ -206,7 +206,7 @@ def _first_taken_link(s: State, tree: int) -> int:
 
 
 @step
-def _reserve(s: State, transfer: Transfer) -> None:
+def _reserve(s: State, transfer: TransferState) -> None:
     """Reserves every link of a multicast's tree: for all its packets if linked, or for one."""
     root = s.branches[transfer.tree]
     transfer.claims = transfer.unissued_packets if transfer.linked else 1

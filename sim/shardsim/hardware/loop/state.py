@@ -220,7 +220,7 @@ class Request:
     size_bytes: int
 
 
-class Transfer:
+class TransferState:
     """A transfer is a list of reads, writes or multicasts that a kernel handed in at once."""
 
     next: int
@@ -344,7 +344,7 @@ class State(NamedTuple):
     memories: Table[MemoryEndpoint]
     branches: Table[Branch]
     requests: Table[Request]
-    transfers: Table[Transfer]
+    transfers: Table[TransferState]
     issuers: Table[Issuer]
     channels: Table[Channel]
     banks: Table[Bank]

@@ -34,7 +34,7 @@ _LOAD_AND_STORE = 2  # the vector instructions around a function of one operand
 class Elementwise(RegionOp):
     operand_keys: ClassVar = ("inputs",)
 
-    fn: Annotated[FunctionCall, Field(description="add, multiply, or an activation such as relu")]
+    fn: Annotated[FunctionCall, Field(description="add, multiply, maximum, minimum, relu, ...")]
     inputs: Annotated[Operands, Field(min_length=1, description="a list of tensors' names")]
 
     def output_type(self, inputs: list[TensorType]) -> TensorType:

@@ -15,6 +15,8 @@ from shardsim.tensors.tensor import Arrangement
 Rectangle = tuple[range, range]  # rows as stored, with padding, and columns
 Box = tuple[range, ...]  # a range along each axis of a tensor
 
+CHUNKS_PER_CORE = 8  # enough that reading, computing and writing overlap
+
 
 def regions(
     tensor: Arrangement, chip: int, rectangles: Iterable[Rectangle]

@@ -1,38 +1,61 @@
 """`slice` and `write_slice`, which read and write a box-shaped part of a tensor."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from itertools import zip_longest
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
 from shardsim.config.errors import InputError
+from shardsim.config.numbers import Integer, sizes
 from shardsim.ops.base import Expected, Operand, Types
 from shardsim.ops.common import overlap
 from shardsim.ops.context import Context
 from shardsim.ops.plan import OUTPUT, Arrangements, Port, PortValues
-from shardsim.ops.reshape import Integers
 from shardsim.ops.templates.rectangles import Box, box_region, row_indices, rows_at
 from shardsim.ops.templates.regions import Piece, RegionOp
-from shardsim.tensors.dtypes import TILE, Array, Ints
-from shardsim.tensors.values import TensorType
+from shardsim.tensors.dtypes import TILE, Array, Ints, convert, is_block_float
+from shardsim.tensors.memory import Memory
+from shardsim.tensors.tensor import Arrangement
+from shardsim.tensors.values import TensorType, chunks
+
+# A position along each axis, from the first on. One that is null or left out has its default.
+Positions = Annotated[
+    tuple[Integer | None, ...],
+    Field(max_length=8),
+    BeforeValidator(sizes, json_schema_input_type=list[int | str | None] | int | str),
+]
 
 
 class Slice(RegionOp):
+    """Copies `input[start:stop]` along every axis, by NumPy's rules."""
+
     operand_keys: ClassVar = ("input",)
 
     input: Operand
-    start: Integers = ()
-    stop: Integers = ()
+    start: Positions = ()
+    stop: Positions = ()
 
     def output_type(self, inputs: list[TensorType]) -> TensorType:
-        box = self._box(inputs[0])
-        return TensorType(tuple(map(len, box)), self.dtype or inputs[0].dtype)
+        (given,) = inputs
+        _check_count(self.start, given, "start")
+        _check_count(self.stop, given, "stop")
+        return TensorType(tuple(map(len, self._box(given))), self.dtype or given.dtype)
 
     def exact(self, arrays: list[Array], output: TensorType) -> Array:
-        starts, stops = (
-            [*given, *[None] * (arrays[0].ndim - len(given))] for given in (self.start, self.stop)
-        )
-        return np.asarray(arrays[0][tuple(map(slice, starts, stops))])
+        return np.asarray(arrays[0][self._slices()])
+
+    def reference(self, context: Context, values: PortValues) -> Iterator[Expected]:
+        """Reads only the rows that the slice covers, since the input may be a huge table."""
+        given = context.type("input")
+        rows, columns = box_region(given.shape, self._box(given))
+        for chunk in chunks(len(rows), given.columns):
+            expected = values["input"].rows(rows[chunk])[:, columns.start : columns.stop]
+            yield Expected(OUTPUT, np.arange(chunk.start, chunk.stop), expected)
+
+    def excerpts(self, tensors: Arrangements) -> dict[Port, Box]:
+        return {"input": self._box(tensors["input"].type)}
 
     def pieces(self, tensors: Arrangements, rows: Ints, columns: range) -> list[Piece]:
         given = tensors["input"].type
@@ -45,14 +68,12 @@ class Slice(RegionOp):
     def shifts_values(self, tensors: Arrangements) -> bool:
         return _starts_inside_tiles(self._box(tensors["input"].type))
 
+    def _slices(self) -> tuple[slice, ...]:
+        return tuple(slice(start, stop) for start, stop in zip_longest(self.start, self.stop))
+
     def _box(self, type: TensorType) -> Box:
-        starts = _positions(self.start, type, (0,) * len(type.shape), "start")
-        stops = _positions(self.stop, type, type.shape, "stop")
-        for axis, (start, stop) in enumerate(zip(starts, stops, strict=True)):
-            if stop < start:
-                problem = f"axis {axis} would stop at {stop}, before its start at {start}"
-                raise InputError(problem, f"use {start} to {type.shape[axis]}", ("stop", axis))
-        return tuple(map(range, starts, stops))
+        slices = zip_longest(type.shape, self._slices())
+        return tuple(range(size)[each or slice(None)] for size, each in slices)
 
 
 class WriteSlice(RegionOp):
@@ -62,7 +83,7 @@ class WriteSlice(RegionOp):
 
     input: Operand
     into: Operand
-    start: Integers = ()
+    start: Positions = ()
 
     def overwrites(self) -> dict[Port, Port]:
         return {OUTPUT: "into"}
@@ -74,11 +95,28 @@ class WriteSlice(RegionOp):
         return super().infer(context)
 
     def output_type(self, inputs: list[TensorType]) -> TensorType:
-        if keys := self.model_fields_set & {"dtype", "memory"}:
-            key = min(keys)
-            raise InputError("the output is `into` itself", f"set {key} on that tensor", key)
-        self._box(*inputs)
-        return inputs[1]
+        part, whole = inputs
+        # The workload in a report states the dtype of every output, and must run again.
+        if self.dtype not in (None, whole.dtype) or self.memory != Memory():
+            key = "dtype" if self.memory == Memory() else "memory"
+            fix = f"remove {key}, and set it on '{self.into}' instead"
+            raise InputError("the output is `into` itself", fix, key)
+        if len(part.shape) != len(whole.shape):
+            fix = f"reshape it to {len(whole.shape)} axes"
+            if len(part.shape) < len(whole.shape):
+                fix += f", such as {[1] * (len(whole.shape) - len(part.shape)) + list(part.shape)}"
+            raise InputError(f"it is {part}, and into is {whole}", fix, "input")
+        _check_count(self.start, whole, "start")
+        for axis, (span, room) in enumerate(zip(self._box(part, whole), whole.shape, strict=True)):
+            if len(span) > room:
+                problem = f"along axis {axis}, {part} is longer than into, which is {whole}"
+                fix = f"slice it, or make that axis of into {max(span.stop, len(span))} long"
+                raise InputError(problem, fix, "input")
+            if span.start < 0 or span.stop > room:
+                problem = f"{len(span)} values from {self.start[axis]} do not fit axis {axis}"
+                fix = f"start at 0 to {room - len(span)}, or make that axis of into longer"
+                raise InputError(f"{problem} of {whole}", fix, ("start", axis))
+        return whole
 
     def exact(self, arrays: list[Array], output: TensorType) -> Array:
         return arrays[0]
@@ -94,60 +132,82 @@ class WriteSlice(RegionOp):
     def window(self, tensors: Arrangements) -> Box:
         return self._box(tensors["input"].type, tensors["into"].type)
 
+    def excerpts(self, tensors: Arrangements) -> dict[Port, Box]:
+        return {"into": self.window(tensors)}
+
     def pieces(self, tensors: Arrangements, rows: Ints, columns: range) -> list[Piece]:
         """Reads the old tiles too where the new values fill them only in part."""
         whole, box = tensors["into"], self.window(tensors)
-        *outer, span = box or (range(1),)
-        origin = np.array([each.start for each in outer], int)[:, None]
-        own_rows = rows_at(
-            tensors["input"].type.shape, row_indices(whole.type.shape, rows) - origin
-        )
-        starts, pieces = np.arange(len(rows)) * len(columns), []
-        ends = zip(box[-2:], whole.type.shape[-2:], strict=True)
-        ends_inside_tiles = any(each.stop % TILE and each.stop < size for each, size in ends)
-        if whole.layout.tiled and (_starts_inside_tiles(box) or ends_inside_tiles):
-            pieces.append(Piece("into", rows, columns, starts))
-        if shared := overlap(columns, span):
-            own_columns = range(shared.start - span.start, shared.stop - span.start)
-            places = starts + shared.start - columns.start
-            pieces.append(Piece("input", own_rows, own_columns, places))
+        pieces = self._new_pieces(tensors, rows, columns)
+        if not whole.layout.tiled or not box:
+            return pieces
+        is_partial = _in_partial_tiles(whole, box, rows)
+        if is_partial.any():
+            pieces.append(Piece("into", rows[is_partial], columns))
+        if not is_partial.all():
+            edges = (overlap(columns, edge) for edge in _partial_tile_columns(whole, box[-1]))
+            pieces += [Piece("into", rows[~is_partial], edge) for edge in edges if edge]
         return pieces
+
+    def block(self, tensors: Arrangements, values: PortValues, rows: Ints, columns: range) -> Array:
+        """Converts only the new values, since the old ones may not survive a common dtype."""
+        dtype = tensors["into"].type.dtype
+        block = Piece("into", rows, columns).read(values)
+        if is_block_float(dtype):  # old and new values share exponents, so they round together
+            block, dtype = block.astype(np.float32), "f32"
+        for piece in self._new_pieces(tensors, rows, columns):
+            assert piece.starts is not None
+            first = piece.starts[0]
+            block[:, first : first + len(piece.columns)] = convert(piece.read(values), dtype)
+        return block
 
     def shifts_values(self, tensors: Arrangements) -> bool:
         return _starts_inside_tiles(self.window(tensors))
 
+    def _new_pieces(self, tensors: Arrangements, rows: Ints, columns: range) -> list[Piece]:
+        """Returns the part of `input` that lands in those rows and columns, if any does."""
+        *outer, span = self.window(tensors) or (range(1),)
+        if not (shared := overlap(columns, span)):
+            return []
+        origin = np.array([each.start for each in outer], int)[:, None]
+        indices = row_indices(tensors["into"].type.shape, rows) - origin
+        own_columns = range(shared.start - span.start, shared.stop - span.start)
+        starts = np.arange(len(rows)) * len(columns) + shared.start - columns.start
+        return [Piece("input", rows_at(tensors["input"].type.shape, indices), own_columns, starts)]
+
     def _box(self, part: TensorType, whole: TensorType) -> Box:
-        if len(part.shape) != len(whole.shape):
-            fix = f"reshape it to {len(whole.shape)} axes, with 1 for each that it lacks"
-            raise InputError(f"it is {part}, and into is {whole}", fix, "input")
-        starts = _positions(self.start, whole, (0,) * len(whole.shape), "start")
-        for axis, (start, size, room) in enumerate(
-            zip(starts, part.shape, whole.shape, strict=True)
-        ):
-            if start + size > room:
-                problem = f"along axis {axis}, {size} values from {start} run past {whole}"
-                fix = f"make that axis of into at least {start + size} long"
-                if size <= room:
-                    fix = f"start at {room - size} or before, or {fix}"
-                raise InputError(problem, fix, ("start", axis))
-        return tuple(range(start, start + n) for start, n in zip(starts, part.shape, strict=True))
+        box = []
+        for start, size, room in zip_longest(self.start, part.shape, whole.shape):
+            first = start + room if start and start < 0 else start or 0
+            box.append(range(first, first + size))
+        return tuple(box)
 
 
-def _positions(
-    given: tuple[int, ...], type: TensorType, defaults: tuple[int, ...], key: str
-) -> list[int]:
-    """Returns a position along each axis. A negative one counts from the end."""
-    if len(given) > len(type.shape):
-        problem = f"it has {len(given)} positions, for {type}"
-        raise InputError(problem, f"give at most {len(type.shape)}, from the first axis on", key)
-    positions = list(defaults)
-    for axis, (position, size) in enumerate(zip(given, type.shape, strict=False)):
-        if not -size <= position <= size:
-            problem = f"{position} is outside axis {axis} of {type}"
-            raise InputError(problem, f"use {-size} to {size}", (key, axis))
-        positions[axis] = position + size if position < 0 else position
-    return positions
+def _check_count(positions: tuple[int | None, ...], type: TensorType, key: str) -> None:
+    if len(positions) > len(type.shape):
+        fix = f"give at most {len(type.shape)}, from the first axis on"
+        problem = f"it has {len(positions)} positions, for {type}"
+        raise InputError(problem, fix if type.shape else f"remove {key}", key)
 
 
 def _starts_inside_tiles(box: Box) -> bool:
     return any(span.start % TILE for span in box[-2:])
+
+
+def _in_partial_tiles(tensor: Arrangement, box: Box, rows: Ints) -> Array:
+    """Tells for each row whether its tiles also hold rows that are outside the box."""
+    if len(box) < 2:
+        return np.zeros(len(rows), bool)
+    # Tiles are counted from the top of each chip's part, which need not be a multiple of 32.
+    height, part_height = tensor.type.height, tensor.layout.type.height
+    part, row = np.divmod(rows % height, part_height)
+    top = part * part_height + row // TILE * TILE
+    bottom = np.minimum(top + TILE, np.minimum((part + 1) * part_height, height))
+    is_partial: Array = (top < box[-2].start) | (bottom > box[-2].stop)
+    return is_partial
+
+
+def _partial_tile_columns(tensor: Arrangement, span: range) -> list[range]:
+    """Returns the columns of the tiles that a span begins or ends inside."""
+    ends = [end for end in (span.start, span.stop) if end % TILE and end < tensor.type.columns]
+    return [range(end // TILE * TILE, end // TILE * TILE + TILE) for end in ends]

@@ -4,6 +4,7 @@ The op says which pieces of its inputs a rectangle needs, and what it makes of t
 deals the rectangles out, sizes the buffers, and overlaps reading, computing and writing.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from shardsim.ops.plan import (
     Tensors,
 )
 from shardsim.ops.templates.rectangles import (
+    CHUNKS_PER_CORE,
     Box,
     Rectangle,
     box_region,
@@ -45,7 +47,21 @@ from shardsim.tensors.dtypes import TILE, Array, Ints, convert, tile_bytes, wide
 from shardsim.tensors.tensor import Arrangement, Requests, requests, stored_rows
 from shardsim.tensors.values import Patched, Stored, TensorType, Values, zeros
 
-_CHUNKS_PER_CORE = 8  # enough that reading, computing and writing overlap
+
+class Excerpt(Values):
+    """Holds the rows that a box covers, so that a huge tensor is not built to read a little."""
+
+    def __init__(self, whole: Values, box: Box) -> None:
+        super().__init__(whole.type)
+        self._indices, _ = box_region(whole.type.shape, box)
+        self._matrix = whole.rows(self._indices)
+
+    def rows(self, indices: Ints) -> Array:
+        return self.part(indices, slice(None))
+
+    def part(self, rows: Ints, columns: slice) -> Array:
+        """Returns rows and columns, which are numbered as in the whole tensor."""
+        return self._matrix[np.searchsorted(self._indices, rows), columns]
 
 
 @dataclass(frozen=True)
@@ -58,7 +74,10 @@ class Piece:
     starts: Ints | None = None  # for a copy, where each row goes in the flattened rectangle
 
     def read(self, values: PortValues) -> Array:
-        return values[self.port].matrix()[self.rows, self.columns.start : self.columns.stop]
+        source, columns = values[self.port], slice(self.columns.start, self.columns.stop)
+        if isinstance(source, Excerpt):
+            return source.part(self.rows, columns)
+        return source.matrix()[self.rows, columns]
 
 
 class RegionOp(TensorOp):
@@ -104,6 +123,10 @@ class RegionOp(TensorOp):
         """Returns the part of its output that the op writes, if that is not all of it."""
         return None
 
+    def excerpts(self, tensors: Arrangements) -> dict[Port, Box]:
+        """Returns the part that the op reads of each operand that it does not read in full."""
+        return {}
+
     def infer(self, context: Context) -> Types:
         return {OUTPUT: self.output_type([context.type(port) for port in context.names])}
 
@@ -116,7 +139,7 @@ class RegionOp(TensorOp):
         check_buffers(slot_bytes, l1_room_bytes)
         tiles = max(sum(tile_count(len(rows), len(columns)) for rows, columns in areas), 1)
         chunk_tiles = min(
-            ceil_div(tiles, len(cores) * _CHUNKS_PER_CORE), l1_room_bytes // slot_bytes
+            ceil_div(tiles, len(cores) * CHUNKS_PER_CORE), l1_room_bytes // slot_bytes
         )
 
         def chunks_within(rows: range, columns: range) -> list[Rectangle]:
@@ -146,14 +169,20 @@ class RegionPlan(Plan):
 
     @property
     def has_equal_chips(self) -> bool:
-        first = self._reads_of(0)
+        first = self._accesses(0)
         is_local = all(chips_ahead == 0 for _, chips_ahead, _, _ in first)
         return is_local and all(
-            self._reads_of(chip) == first for chip in range(1, self.hardware.chips)
+            self._accesses(chip) == first for chip in range(1, self.hardware.chips)
         )
 
     def summarize(self) -> Summary:
-        host_bytes = HOST_BYTES_PER_VALUE * sum(each.type.size for each in self.tensors.values())
+        boxes = self.op.excerpts(self.tensors)
+        if (window := self.op.window(self.tensors)) is not None:
+            boxes = boxes | {OUTPUT: window}
+        rows = {port: tensor.type.rows for port, tensor in self.tensors.items()}
+        rows |= {port: math.prod(map(len, box[:-1])) for port, box in boxes.items()}
+        size = sum(count * self.tensors[port].type.columns for port, count in rows.items())
+        host_bytes = HOST_BYTES_PER_VALUE * size
         return Summary(tuple(self.work), l1_buffer_bytes=self.buffer_bytes, host_bytes=host_bytes)
 
     def kernels(self, launch: Launch, tensors: Tensors) -> None:
@@ -172,8 +201,10 @@ class RegionPlan(Plan):
     def compute(self, values: PortValues) -> dict[Port, Values]:
         out = self.tensors[OUTPUT]
         type, chips = out.type, self.hardware.chips if out.placement.cuts else 1
+        boxes = self.op.excerpts(self.tensors)
+        read = {**values, **{port: Excerpt(values[port], box) for port, box in boxes.items()}}
         blocks = (
-            (rows, columns, convert(self.op.block(self.tensors, values, rows, columns), type.dtype))
+            (rows, columns, convert(self.op.block(self.tensors, read, rows, columns), type.dtype))
             for chip, rectangles in product(range(chips), self.work.values())
             for rows, columns in self._regions(chip, rectangles)
         )
@@ -196,7 +227,7 @@ class RegionPlan(Plan):
             return
         window_rows, _ = box_region(out.type.shape, window)
         for rows, columns in regions(out, chip, rectangles):
-            if len(inside := np.intersect1d(rows, window_rows)):
+            if len(inside := np.intersect1d(rows, window_rows, assume_unique=True)):
                 yield inside, columns
 
     def _reads(
@@ -214,11 +245,11 @@ class RegionPlan(Plan):
         )
         return np.concatenate([requests([], 0, 0), *distinct])
 
-    def _reads_of(self, chip: int) -> list[tuple[Port, int, bytes, range]]:
-        """Returns all that a chip reads: each port, how many chips ahead, and where in the part."""
+    def _accesses(self, chip: int) -> list[tuple[Port, int, bytes, range]]:
+        """Returns what a chip reads and writes: the port, how many chips ahead, and where there."""
         found = []
         for rows, columns in self._regions(chip, [whole_rectangle(self.tensors[OUTPUT].layout)]):
-            for piece in self.op.pieces(self.tensors, rows, columns):
+            for piece in *self.op.pieces(self.tensors, rows, columns), Piece(OUTPUT, rows, columns):
                 tensor = self.tensors[piece.port]
                 parts = tensor.placement.to_parts(
                     tensor.type.shape, chip, piece.rows, piece.columns

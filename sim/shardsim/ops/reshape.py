@@ -37,10 +37,14 @@ class Reshape(RegionOp):
             fix = "use sizes from 0 up, and at most one -1 for whatever is left"
             raise InputError(f"{list(self.shape)} is not a shape", fix, "shape")
         known = math.prod(size for size in self.shape if size != -1)
-        shape = tuple(given.size // max(known, 1) if size == -1 else size for size in self.shape)
+        if not known and -1 in self.shape:
+            problem = "-1 could stand for any size, since another size is 0"
+            raise InputError(problem, f"give every size, such as [{given.size}]", "shape")
+        shape = tuple(given.size // known if size == -1 else size for size in self.shape)
         if math.prod(shape) != given.size:
             problem = f"the {given.size:,} values of {given} do not fill {list(self.shape)}"
-            fix = f"use sizes whose product is {given.size}, such as [-1, {given.columns}]"
+            example = [given.rows, given.columns]
+            fix = f"use sizes whose product is {given.size}, such as {example}"
             raise InputError(problem, fix, "shape")
         return TensorType(shape, self.dtype or given.dtype)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from shardsim.config.integers import ceil_div, round_up
 from shardsim.tensors.dtypes import TILE, Ints, storage
-from shardsim.tensors.layout import Layout
+from shardsim.tensors.layout import Layout, padded_shape
 from shardsim.tensors.placement import Cut, Placement
 from shardsim.tensors.values import TensorType
 
@@ -60,6 +60,7 @@ class Arrangement:
         is_same = (
             (old.dtype, old.rows, old.columns) == (part.dtype, part.rows, part.columns)
             and (keeps_tiles or not self.layout.tiled)
+            and padded_shape(part, self.layout.tiled) == self.layout.padded_shape  # even if empty
             and _flat_cuts(self.type, self.placement) == _flat_cuts(type, placement)
         )
         return Arrangement(type, placement, replace(self.layout, type=part)) if is_same else None

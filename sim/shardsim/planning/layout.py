@@ -116,12 +116,25 @@ class _Walk:
         if need.port in node.context.inputs:
             if not copies:
                 memory = self.graph.workload.tensors[name].memory.filled_from(need.memory)
-                copies = [self._place_input(name, self.arrange_input(name, placement, memory))]
+                copies = [self._place_input(name, self._arrange_copy(name, placement, memory))]
             if need.check and copies[0] not in self._used:
                 with self._blaming_input(name, "memory"):
                     need.check(copies[0].layout)
         suitable = (copy for copy in copies if _suits(copy.layout, need))
         return next(suitable, None) or self._reshard(need, node)
+
+    def _arrange_copy(self, name: str, placement: Placement, memory: Memory) -> Arrangement:
+        """Arranges an input for one more placement, whose parts may have another shape.
+
+        A shard shape cannot suit parts of every shape, so only the first copy must obey it.
+        """
+        try:
+            return self.arrange_input(name, placement, memory)
+        except InputError:
+            if not self.copies.of(name):
+                raise
+        unsized = memory.model_copy(update={"shards": None, "shard_shape": None})
+        return self.arrange_input(name, placement, unsized)
 
     def _output(self, need: Need, node: Node) -> Tensor:
         type = node.context.type(need.port)

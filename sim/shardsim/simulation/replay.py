@@ -54,10 +54,11 @@ class _Samples:
 
 class Replay:
     def __init__(self, graph: TaskGraph, *, is_on: bool) -> None:
-        self._hardware = graph.workload.hardware
-        self._launch_ps = 1000 * self._hardware.launch_ns
+        hardware = graph.workload.hardware
+        self._launch_ps = 1000 * hardware.launch_ns
+        self._refresh_ps = 1000 * hardware.dram.refresh_ns
         self._keys = _keys_that_may_recur(graph) if is_on else {}
-        self._may_copy_chips = is_on and self._hardware.chips > 1
+        self._may_copy_chips = is_on and hardware.chips > 1
         self.are_chips_always_equal = self._may_copy_chips and all(
             task.plan.has_equal_chips for task in graph.nodes
         )
@@ -75,9 +76,7 @@ class Replay:
         # If each simulation is replayed r times, every op adds r variances to that of the run's
         # time. The variance that the run may have is shared among its ops by their times.
         allowed = _STANDARD_ERROR**2 * self._foreseen_ps * (samples.mean_ps + self._launch_ps)
-        if (samples.replays + 1) * samples.variance(
-            1000 * self._hardware.dram.refresh_ns
-        ) > allowed:
+        if (samples.replays + 1) * samples.variance(self._refresh_ps) > allowed:
             return None
         samples.replays += 1
         return samples.latest

@@ -46,7 +46,7 @@ class _Block(Scope):
     def __init__(
         self, document: Document, params: Params, rounds: "_Rounds | None" = None, number: int = 0
     ) -> None:
-        self.document, self._rounds, self._number = document, rounds, number
+        self.document, self._rounds, self.number = document, rounds, number
         self.tensors: dict[str, Any] = document.data.get("tensors") or {}
         self.ops: dict[str, Any] = document.data["ops"]
         self.names = self.tensors.keys() | self.ops.keys()
@@ -88,7 +88,7 @@ class _Block(Scope):
 
     def tensor_name(self, name: str) -> str:
         if self._rounds and name in self._rounds.keys.carry:
-            return self._rounds.carried_into(self._number, name)
+            return self._rounds.carried_into(self.number, name)
         if self._rounds and not self.declares(name):
             return self._rounds.outer.tensor_name(name)
         first, rest = split_key(name, self.names)
@@ -171,7 +171,7 @@ class _Rounds:
             raise InputError(f"the repeat '{self.name}' has no single result", fix)
         block, name = self._round_of(dotted or next(iter(self.keys.carry)))
         if name in self.keys.carry:
-            return self.carried_into(self.blocks.index(block) + 1, name)
+            return self.carried_into(block.number + 1, name)
         return block.tensor_name(name) if block.declares(name) else f"{self.name}.{dotted}"
 
     def op_names(self, dotted: str) -> list[str]:

@@ -1,0 +1,235 @@
+"""A repeat must mean the same as its rounds written out."""
+
+import json
+
+import jsonschema
+import numpy as np
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import shardsim
+from shardsim.schema import json_schema
+from support import refusal, small_integers
+
+LAYERS = """\
+params: {n: 3}
+tensors:
+  x: {shape: [8, 8]}
+  b: {shape: [8, 8]}
+ops:
+  layers:
+    op: repeat
+    times: n
+    index: i
+    carry: {x: sum}
+    tensors:
+      w: {shape: [8, 8]}
+    ops:
+      up: {op: matmul, lhs: x, rhs: w}
+      sum: {op: elementwise, fn: add, inputs: [up, b]}
+  last: {op: elementwise, fn: relu, inputs: [layers]}
+"""
+
+
+def layers(**keys):
+    workload = yaml.safe_load(LAYERS)
+    workload["ops"]["layers"] |= keys
+    return workload
+
+
+def dtypes(workload, **overrides):
+    ops = shardsim.simulate(workload, overrides=overrides, timing_only=True).ops
+    return [op.settings["dtype"] for op in ops.values() if op.repeat == "layers.up"]
+
+
+def test_rounds_have_their_own_weights_and_share_the_rest():
+    names = "x", "b", "layers.0.w", "layers.1.w", "layers.2.w"
+    given = {name: small_integers(seed, 8, 8) for seed, name in enumerate(names)}
+    result, x = shardsim.simulate(layers(), tensors=given), given["x"]
+    for number in range(3):
+        x = x @ given[f"layers.{number}.w"] + given["b"]
+        np.testing.assert_array_equal(result.outputs[f"layers.{number}.sum"], x)
+    np.testing.assert_array_equal(result.outputs["last"], np.maximum(x, 0))
+
+
+def test_generated_weights_differ_between_rounds():
+    workload = layers(carry={}, ops={"copy": {"op": "reshard", "input": "w"}})
+    del workload["ops"]["last"]
+    outputs = shardsim.simulate(workload).outputs
+    assert not np.array_equal(outputs["layers.0.copy"], outputs["layers.1.copy"])
+
+
+@settings(max_examples=10)
+@given(st.integers(1, 4), st.booleans(), st.sampled_from([1, 2]))
+def test_a_repeat_equals_its_rounds_written_out(times, shares_weights, chips):
+    repeated, flat = layers(times=times), layers() | {"ops": {}}
+    if shares_weights:
+        repeated["tensors"] |= repeated["ops"]["layers"].pop("tensors")
+    x = "x"
+    for number in range(times):
+        w, up, total = (f"layers.{number}.{name}" for name in ("w", "up", "sum"))
+        w = "w" if shares_weights else w
+        flat["tensors"][w] = {"shape": [8, 8]}
+        flat["ops"][up] = {"op": "matmul", "lhs": x, "rhs": w}
+        flat["ops"][x := total] = {"op": "elementwise", "fn": "add", "inputs": [up, "b"]}
+    flat["ops"]["last"] = {"op": "elementwise", "fn": "relu", "inputs": [x]}
+    a, b = (shardsim.simulate(w, overrides={"hardware.chips": chips}) for w in (repeated, flat))
+    assert (a.cycles, a.report.workload) == (b.cycles, b.report.workload)
+    np.testing.assert_array_equal(a.outputs["last"], b.outputs["last"])
+
+
+def test_training_steps_change_one_table():
+    step = {
+        "bag": {"op": "embedding_bag", "table": "table", "ids": "ids"},
+        "update": {
+            "op": "embedding_update",
+            "lookup": "bag",
+            "grad": "bag",
+            "optimizer": {"kind": "sgd", "learning_rate": 0.5},
+        },
+    }
+    data = {"table": np.full((4, 8), 64, np.float32), "ids": np.array([[1], [3]], np.int32)}
+    workload = {"ops": {"steps": {"op": "repeat", "times": 5, "ops": step}}}
+    table = shardsim.simulate(workload, tensors=data).outputs["steps.4.update"]
+    # A row's gradient is the row itself, so each step halves the rows that it looks up.
+    assert table[:, 0].tolist() == [64, 2, 64, 2]
+
+
+def test_the_index_fills_a_cache_row_by_row():
+    block = {
+        "op": "repeat",
+        "times": 3,
+        "index": "t",
+        "carry": {"cache": "write"},
+        "ops": {
+            "row": {"op": "slice", "input": "rows", "start": ["2 - t"], "stop": ["3 - t"]},
+            "write": {"op": "write_slice", "input": "row", "into": "cache", "start": ["t"]},
+        },
+    }
+    data = {"rows": small_integers(0, 3, 4), "cache": np.zeros((4, 4), np.float32)}
+    workload = {"ops": {"steps": block, "read": {"op": "reshard", "input": "steps.cache"}}}
+    read = shardsim.simulate(workload, tensors=data).outputs["read"]
+    np.testing.assert_array_equal(read, [*data["rows"][::-1], [0] * 4])
+
+
+def test_each_round_reads_its_own_file(tmp_path):
+    for number in range(3):
+        np.save(tmp_path / f"w{number}.npy", (number + 2) * np.eye(8, dtype=np.float32))
+    (tmp_path / "w.yaml").write_text(LAYERS.replace("w: {shape: [8, 8]}", "w: {file: 'w{i}.npy'}"))
+    data = {"x": np.ones((8, 8), np.float32), "b": np.zeros((8, 8), np.float32)}
+    assert (shardsim.simulate(tmp_path / "w.yaml", tensors=data).outputs["last"] == 24).all()
+
+
+def test_repeats_nest():
+    double = {"twice": {"op": "elementwise", "fn": "add", "inputs": ["x", "x"]}}
+    inner = {"op": "repeat", "times": "a + 1", "carry": {"x": "twice"}, "ops": double}
+    outer = {"op": "repeat", "times": 3, "index": "a", "carry": {"x": "in"}, "ops": {"in": inner}}
+    result = shardsim.simulate({"ops": {"out": outer}}, tensors={"x": np.ones(2, np.float32)})
+    assert result.outputs["out.2.in.2.twice"].tolist() == [2 ** (1 + 2 + 3)] * 2
+    assert result.report.repeats["out.in.twice"].rounds == 6
+
+
+@pytest.mark.parametrize(("name", "rounds"), [("r", 3), ("r.x", 3), ("r.1.x", 2), ("r.0.twice", 1)])
+def test_a_result_is_that_of_the_last_round_unless_another_is_named(name, rounds):
+    double = {"twice": {"op": "elementwise", "fn": "add", "inputs": ["x", "x"]}}
+    block = {"op": "repeat", "times": 3, "carry": {"x": "twice"}, "ops": double}
+    workload = {"ops": {"r": block, "y": {"op": "reshard", "input": name}}}
+    outputs = shardsim.simulate(workload, tensors={"x": np.ones(1, np.float32)}).outputs
+    assert outputs["y"].tolist() == [2**rounds]
+
+
+def test_after_a_repeat_means_after_all_its_rounds():
+    workload = layers()
+    workload["tensors"] |= {"t": {"shape": [64, 8]}, "ids": {"shape": [4, 2]}}
+    bag = {"op": "embedding_bag", "table": "t", "ids": "ids"}
+    workload["ops"]["bag"] = bag | {"after": "layers"}
+    ops = shardsim.simulate(workload).ops
+    assert ops["bag"].start_cycle > ops["layers.2.sum"].start_cycle + ops["layers.2.sum"].cycles
+
+
+def test_keys_are_set_for_all_rounds_or_for_one():
+    every, second = "ops.layers.up.dtype", "ops.layers.1.up.dtype"
+    assert dtypes(layers(), **{every: "bf16"}) == ["bf16"] * 3
+    for overrides in {every: "f32", second: "f16"}, {second: "f16", every: "f32"}:
+        assert dtypes(layers(), **overrides) == ["f32", "f16", "f32"]
+    assert dtypes(layers(rounds={-1: {"ops.up.dtype": "f16"}})) == ["f32", "f32", "f16"]
+    assert len(dtypes(layers(), **{"params.n": 5})) == 5
+    assert len(dtypes(layers(), **{"ops.layers.times": 2})) == 2
+    overrides = {"tensors.layers.w.dtype": "bf16", "tensors.layers.2.w.dtype": "f16"}
+    tensors = shardsim.simulate(layers(), overrides=overrides).report.tensors
+    assert [tensors[f"layers.{n}.w"].dtype for n in range(3)] == ["bf16", "bf16", "f16"]
+
+
+def test_a_report_has_each_round_and_their_sum(tmp_path):
+    shardsim.simulate(layers()).save(tmp_path)
+    report = shardsim.load_result(tmp_path).report
+    rounds, whole = [report.ops[f"layers.{n}.up"] for n in range(3)], report.repeats["layers.up"]
+    assert list(report.repeats) == ["layers.up", "layers.sum"]
+    assert (whole.rounds, whole.flops) == (3, 3 * 2 * 8**3)
+    assert whole.cycles == sum(op.cycles for op in rounds)
+    assert whole.error.relative == max(op.error.relative for op in rounds)
+    assert report.ops["last"].repeat is None
+    page = (tmp_path / "report.html").read_text()
+    assert "3 rounds of" in page
+    assert "<b>layers.1.up" not in page
+
+
+def test_tuning_changes_the_block_and_keeps_it_a_repeat():
+    workload = layers() | {"hardware": "wormhole_n150"}
+    sizes = {
+        "tensors.x.shape": [32, 256],
+        "tensors.b.shape": [256],
+        "tensors.layers.w.shape": [256] * 2,
+    }
+    tuning = shardsim.tune(workload, overrides=sizes, jobs=1)
+    assert tuning.after.time_ns < tuning.before.time_ns
+    assert "program" in tuning.workload["ops"]["layers"]["ops"]["up"]
+    assert shardsim.simulate(tuning.workload).cycles == tuning.after.cycles
+
+
+def test_advice_names_all_rounds_at_once(cli):
+    sizes = "--set", "params.layers=3", "--set", "params.intermediate=512"
+    status, out, _ = cli("explain", "mlp_layers", *sizes, "--timing-only")
+    assert (status, "--set ops.layers.up." in out.replace("'", "")) == (0, True)
+
+
+def test_the_schema_knows_repeats():
+    schema = json.loads(json.dumps(json_schema("workload")))
+    jsonschema.validate(layers(), schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(layers(ops={"up": {"op": "matmul", "left": "x"}}), schema)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("times: n", "times: 0", ["w.yaml:8", "ops.layers.times"]),
+        ("times: n", "times: 10**9", ["w.yaml:8", "fewer rounds"]),
+        ("times: n", "time: n", ["w.yaml:8", "times"]),
+        ("index: i", "index: n", ["w.yaml:9", "already names a param"]),
+        ("{x: sum}", "{x: summ}", ["w.yaml:10", "sum"]),
+        ("{x: sum}", "{up: sum}", ["w.yaml:10", "its own 'up'"]),
+        ("rhs: w}", "rhs: ww}", ["w.yaml:14", "ops.layers.0.up.rhs"]),
+        ("w: {shape: [8, 8]}", "w: {shape: [8, 8 + i]}", ["w.yaml:15", "ops.layers.1.sum"]),
+        ("[layers]", "[layers.3.sum]", ["w.yaml:16", "layers.3.sum"]),
+        ("    carry: {x: sum}\n", "", ["w.yaml:15", "layers.sum"]),
+    ],
+)
+def test_mistakes_are_placed(tmp_path, old, new, words):
+    (tmp_path / "w.yaml").write_text(LAYERS.replace(old, new))
+    message = refusal(shardsim.simulate, tmp_path / "w.yaml")
+    assert [word for word in words if word not in message] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ("ops.layers.3.up.dtype", "use 0 to 2"),
+        ("ops.layers.upp.dtype", "up"),
+        ("tensors.layers.v.dtype", "w"),
+    ],
+)
+def test_a_wrong_name_in_an_override_is_refused(key, words):
+    assert words in refusal(shardsim.simulate, layers(), overrides={key: "bf16"}).split("fix")[-1]

@@ -28,7 +28,7 @@ def test_tuning_finds_what_exhaustive_search_finds(shape, prunes):
     graph = prepare(workload)
     (task,) = graph.nodes
     every = task.op.search_space(task.context, task.plan, any_fidelity=False)
-    for overrides in [{}, *(overrides_of(each, task, graph.workload) for each in every)]:
+    for overrides in [{}, *(overrides_of(each, [task], graph.workload) for each in every)]:
         with suppress(shardsim.InputError):
             candidate = prepare(workload, None, overrides)
             times.append(execute(candidate, timing_only=True).report.time_ns)

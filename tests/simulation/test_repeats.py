@@ -189,6 +189,48 @@ def test_tuning_changes_the_block_and_keeps_it_a_repeat():
     assert shardsim.simulate(tuning.workload).cycles == tuning.after.cycles
 
 
+def test_a_round_that_differs_is_tuned_apart():
+    # The default fidelity is lofi with a program and hifi2 without, and tuning must keep each.
+    workload = layers(rounds={0: {"ops.up.program": {"kind": "mcast_2d", "in0_block_w": 1}}})
+    sizes = {"tensors.b.shape": [256], "tensors.x.shape": [32, 256], "hardware": "wormhole_n150"}
+    sizes |= {"tensors.layers.w.shape": [256, 256], "tensors.x.dtype": "bf16"}
+    tuning = shardsim.tune(workload, overrides=sizes | {"tensors.b.dtype": "bf16"}, jobs=1)
+    before, after = (
+        [result.ops[f"layers.{n}.up"] for n in range(3)] for result in (tuning.before, tuning.after)
+    )
+    assert [op.settings["fidelity"] for op in after] == ["lofi", "hifi2", "hifi2"]
+    assert all(new.cycles < old.cycles for old, new in zip(before, after, strict=True))
+
+
+@pytest.mark.parametrize("file", ["w0.npy", "w{i}.npy"])
+def test_a_tuned_repeat_finds_its_files_from_anywhere(tmp_path, file):
+    for number in range(3):
+        np.save(tmp_path / f"w{number}.npy", small_integers(number, 8, 8))
+    path = tmp_path / "w.yaml"
+    path.write_text(LAYERS.replace("w: {shape: [8, 8]}", f"w: {{file: '{file}'}}"))
+    tuned = shardsim.tune(path, jobs=1).workload
+    assert ("rounds" in tuned["ops"]["layers"]) == ("{i}" in file)
+    given, again = (shardsim.simulate(each).outputs["last"] for each in (path, tuned))
+    np.testing.assert_allclose(again, given, rtol=1e-4)
+
+
+def test_tuning_gives_each_round_limits_that_lose_none_of_its_ids():
+    bag = {"op": "embedding_bag", "table": "t", "ids": "ids", "on_overflow": "drop"}
+    bag |= {"max_ids_per_partition": 8, "max_unique_ids_per_partition": 8}
+    workload = {"ops": {"steps": {"op": "repeat", "times": 2, "ops": {"bag": bag}}}}
+    workload["ops"]["steps"]["tensors"] = {"ids": {"shape": [64, 8]}}
+    workload["tensors"] = {"t": {"shape": [4096, 8]}}
+    # In round 1, every id has the same owner.
+    ids = np.arange(512).reshape(64, 8)
+    values = {
+        f"tensors.steps.{n}.ids.values": (step * ids).tolist() for n, step in enumerate([1, 8])
+    }
+    tuning = shardsim.tune(workload, overrides=values, jobs=1)
+    for result, loses_ids in (tuning.before, True), (tuning.after, False):
+        for op in result.ops.values():
+            assert any(table.dropped_ids for table in op.tables.values()) == loses_ids
+
+
 def test_advice_names_all_rounds_at_once(cli):
     sizes = "--set", "params.layers=3", "--set", "params.intermediate=512"
     status, out, _ = cli("explain", "mlp_layers", *sizes, "--timing-only")

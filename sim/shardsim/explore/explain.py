@@ -1,12 +1,14 @@
 """Finds what would make a workload faster. Every answer is a simulation of the whole workload."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress
 from shardsim.explore.variants import faster_resources, overrides_of
-from shardsim.planning.graph import TaskGraph, rounds_by_op
+from shardsim.ops.base import Alternative
+from shardsim.planning.graph import Task, TaskGraph, rounds_by_op
 from shardsim.planning.passes import prepare
 from shardsim.results.explanation import Explanation, Trial
 from shardsim.results.fields import Report, longest_first, ops_as_written
@@ -23,15 +25,11 @@ def explain(
     workload, rounds = graph.workload, rounds_by_op(graph)
     base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
     resources = faster_resources(base)
-    longest = [rounds[name][0] for name in longest_first(ops_as_written(base)) if name in rounds]
+    longest = [name for name in longest_first(ops_as_written(base)) if name in rounds]
     changes = [
-        (
-            task.written_name,
-            f"{task.written_name}, {each.label}",
-            overrides_of(each, task, workload),
-        )
-        for task in longest[:OPS_TRIED]
-        for each in task.op.alternatives(task.context, task.plan)
+        (name, f"{name}, {each.label}", overrides_of(each, rounds[name], workload))
+        for name in longest[:OPS_TRIED]
+        for each in _alternatives(rounds[name][0])
     ]
     runs = 0
 
@@ -66,6 +64,10 @@ def explain(
             trial if before is None or after is None else replace(trial, errors=(before, after))
         )
     return Explanation(base, sorted(faster, key=lambda trial: trial.time_ns), shown, len(tried))
+
+
+def _alternatives(task: Task) -> Iterator[Alternative]:
+    return task.op.alternatives(task.context, task.plan)
 
 
 def _error(report: Report | None, op: str) -> float | None:

@@ -1,5 +1,6 @@
 """Changes worth trying, as overrides: hardware made twice as fast, and nearby software settings."""
 
+from operator import countOf
 from typing import Any
 
 from shardsim.ops.base import Alternative
@@ -77,11 +78,16 @@ def _halved(value: float) -> float:
     return (value + 1) // 2 if isinstance(value, int) else value / 2
 
 
-def overrides_of(alternative: Alternative, task: Task, workload: Workload) -> Overrides:
-    """Returns what gives an op other settings, in every round if it is repeated."""
-    overrides = {f"ops.{task.written_name}.{key}": value for key, value in alternative.keys.items()}
-    for port, memory in alternative.memories.items():
-        name = task.context.names[port]
-        if name in workload.tensors and (memory or workload.tensors[name].memory.model_fields_set):
-            overrides[f"tensors.{workload.repeats.get(name, name)}.memory"] = memory
+def overrides_of(alternative: Alternative, rounds: list[Task], workload: Workload) -> Overrides:
+    """Returns what gives other settings to an op, in these of its rounds if it is repeated."""
+    is_whole = len(rounds) == countOf(workload.repeats.values(), rounds[0].repeat)
+    shared = workload.repeats if is_whole else {}
+    overrides = Overrides()
+    for task in rounds:
+        op = shared.get(task.name, task.name)
+        overrides |= {f"ops.{op}.{key}": value for key, value in alternative.keys.items()}
+        for port, memory in alternative.memories.items():
+            name = task.context.names[port]
+            if (spec := workload.tensors.get(name)) and (memory or spec.memory.model_fields_set):
+                overrides[f"tensors.{shared.get(name, name)}.memory"] = memory
     return overrides

@@ -49,7 +49,8 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
         yield from (Text(set_flags({k: v}), "cyan") for k, v in tuning.overrides.items())
     if any(key.startswith("tensors.") for key in tuning.overrides):
         yield Text("Inputs start in place at no cost: check that yours can lie where these do.")
-    yield from _ttnn_configs(after, listed)
+    every_round = {name: op for name, op in after.ops.items() if (op.repeat or name) in listed}
+    yield from _ttnn_configs(after, every_round)
 
 
 def _ttnn_configs(report: Report, ops: dict[str, OpResult]) -> Iterator[Text]:

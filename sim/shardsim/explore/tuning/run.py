@@ -2,6 +2,7 @@
 
 import glob
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,15 +12,14 @@ from shardsim.config.errors import InputError, SimulationError
 from shardsim.config.progress import Progress, no_progress
 from shardsim.config.shipped import shipped
 from shardsim.explore.points import Job
-from shardsim.explore.tuning.candidates import Candidate, candidates
+from shardsim.explore.tuning.candidates import Candidate, candidates, equal_rounds
 from shardsim.explore.variants import Overrides, overrides_of
 from shardsim.explore.workers import Workers, local_workers
 from shardsim.hardware.loading import HardwareSource, load_hardware
 from shardsim.ops.base import Alternative
-from shardsim.planning.graph import Task, TaskGraph, rounds_by_op
+from shardsim.planning.graph import Task, TaskGraph
 from shardsim.planning.passes import plan, prepare
 from shardsim.report.result import Result, TuneResult
-from shardsim.results.fields import ops_as_written
 from shardsim.simulation.run import execute
 from shardsim.workload.loading import Workload, WorkloadSource, resolve
 from shardsim.workload.overrides import overridden
@@ -38,7 +38,7 @@ def tune(
     """Finds the fastest program, blocking and sharding of each matmul, and id limits that fit.
 
     With `max_error`, fidelity is tuned too, and no matmul's relative L2 error is left above it.
-    All the rounds of a repeated op get the same settings. `replay` is as for `simulate`.
+    Equal rounds of a repeated op get the same settings. `replay` is as for `simulate`.
     """
     return tune_graph(prepare(workload, hardware, overrides), max_error, jobs, replay=replay)
 
@@ -77,17 +77,16 @@ class _Tuner:
 
     def tune(self, workload: Workload) -> Overrides:
         graph, overrides = plan(workload), Overrides()
-        rounds = rounds_by_op(graph)
-        for name in list(rounds):
+        for names in equal_rounds(graph):
+            rounds = [task for task in graph.nodes if task.name in names]
             # Errors depend on values, and generated values on their tensors' names.
             likeness = (self.max_error is None and _likeness(graph)) or object()
             if likeness not in self._best_by_likeness:
-                self._best_by_likeness[likeness] = self._best(graph, rounds[name])
+                self._best_by_likeness[likeness] = self._best(graph, rounds)
             best = self._best_by_likeness[likeness]
-            if best and (changes := overrides_of(best, rounds[name][0], graph.workload)):
+            if best and (changes := overrides_of(best, rounds, graph.workload)):
                 overrides |= changes
                 graph = prepare(graph.workload, None, changes)
-                rounds = rounds_by_op(graph)
         return overrides
 
     def _best(self, graph: TaskGraph, rounds: list[Task]) -> Alternative | None:
@@ -98,7 +97,7 @@ class _Tuner:
         while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
             self.progress(f"Tuning {task.written_name}", 1 - len(queue) / total)
             batch, queue = queue[: 2 * self.workers.count], queue[2 * self.workers.count :]
-            workloads = [_with(each.alternative, task, graph.workload) for each in batch]
+            workloads = [_with(each.alternative, rounds, graph.workload) for each in batch]
             futures = [self.workers.submit(Job(each, True, self.replay)) for each in workloads]
             for candidate, workload, future in zip(batch, workloads, futures, strict=True):
                 if (row := future.result())["status"] == "failed":
@@ -107,7 +106,7 @@ class _Tuner:
                     continue
                 wins = candidate.alternative.wins
                 rank = wins != "always", row["time_ns"], wins == "if_faster"
-                if rank < best_rank and self._is_accurate(task, candidate, workload, errors):
+                if rank < best_rank and self._is_accurate(rounds, candidate, workload, errors):
                     best, best_rank = candidate.alternative, rank
             tried += len(batch)
         self.tried += tried
@@ -119,19 +118,19 @@ class _Tuner:
         return best
 
     def _is_accurate(
-        self, task: Task, candidate: Candidate, workload: Workload, errors: dict[str, float]
+        self, rounds: list[Task], candidate: Candidate, workload: Workload, errors: dict[str, float]
     ) -> bool:
         if self.max_error is None or candidate.rounding is None:
             return True
         if candidate.rounding not in errors:
-            report = execute(plan(workload), timing_only=False).report
-            error = ops_as_written(report)[task.written_name].error
-            errors[candidate.rounding] = (error and error.worst_relative) or 0
+            ops = execute(plan(workload), timing_only=False).report.ops
+            found = (ops[task.name].error for task in rounds)
+            errors[candidate.rounding] = max((e and e.worst_relative) or 0 for e in found)
         return errors[candidate.rounding] <= self.max_error
 
 
-def _with(alternative: Alternative, task: Task, workload: Workload) -> Workload:
-    return resolve(workload, None, overrides_of(alternative, task, workload))
+def _with(alternative: Alternative, rounds: list[Task], workload: Workload) -> Workload:
+    return resolve(workload, None, overrides_of(alternative, rounds, workload))
 
 
 def _likeness(graph: TaskGraph) -> object:
@@ -153,10 +152,15 @@ def _standing_alone(workload: Workload, given: Workload) -> dict[str, Any]:
     for name, op in workload.ops.items():
         if op.measured_ns is not None and op != given.ops[name]:  # with other settings
             changes[f"ops.{shared.get(name, name)}.measured_ns"] = None
+    files: dict[str, dict[str, str]] = defaultdict(dict)  # by a tensor's shared name, then its own
     for name, spec in workload.tensors.items():
         if spec.file is not None:
             folder = workload.locations.folder_of(("tensors", name, "file"))
             file = Path(spec.file).expanduser()
             start = folder if (folder / file).exists() else Path(glob.escape(str(folder)))
-            changes[f"tensors.{name}.file"] = str(start / file)
+            files[shared.get(name, name)][name] = str(start / file)
+    for name, by_round in files.items():
+        paths = set(by_round.values())
+        by_name = {name: paths.pop()} if len(paths) == 1 else by_round
+        changes |= {f"tensors.{each}.file": path for each, path in by_name.items()}
     return overridden(workload.document, changes).data

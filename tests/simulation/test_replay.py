@@ -4,11 +4,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import shardsim
+from shardsim.config.progress import no_progress
 from shardsim.planning.passes import prepare
+from shardsim.simulation.dispatch import dispatch
 from support import PLAIN
 
 TRAFFIC = ("dram_read_bytes", "dram_write_bytes", "noc_bytes", "chip_link_bytes", "flops")
@@ -154,6 +156,36 @@ def test_chips_with_unequal_shares_are_each_simulated():
     workload = layers(1, 160, 64, ["relu"], "reference")
     quick, whole = both(workload, overrides={"hardware.chips": 3})
     assert quick.report == whole.report
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from(["reference", "wormhole_n150", "tpu_v5p"]),
+    st.sampled_from([2, 4, 8]),
+    st.lists(st.tuples(st.sampled_from([3, 64, 256]), st.booleans()), min_size=2, max_size=5),
+)
+@example("tpu_v5p", 8, [(256, False), (3, False)])
+def test_chips_that_are_equal_in_only_some_ops_are_within_one_percent(hardware, chips, steps):
+    tensors, ops = {"w": bf16(128, 128)}, {}
+    for at, (rows, is_matmul) in enumerate(steps):
+        tensors[x := f"x{at}"] = bf16(rows, 128)
+        add = {"op": "elementwise", "fn": "add", "inputs": [x, x]}
+        ops[f"y{at}"] = {"op": "matmul", "lhs": x, "rhs": "w"} if is_matmul else add
+    workload = {"hardware": {"extends": hardware, "chips": chips}, "tensors": tensors, "ops": ops}
+    quick, whole = (each.report for each in both(workload))
+    assert_same_work(quick, whole)
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.01)
+
+
+def test_a_long_run_copies_chips_in_the_ops_where_they_are_equal():
+    workload = layers(1, 1024, 2048)
+    workload["ops"]["row"] = {"op": "slice", "input": "l", "stop": [1]}
+    graph = prepare(workload, overrides={"hardware.chips": 2})
+    history = dispatch(graph, replay=True, slices_to_keep=0, progress=no_progress)
+    assert [len(period.links) for period in history.periods] == [1, 2]  # the chips simulated
+    quick, whole = (each.report for each in both(workload, overrides={"hardware.chips": 2}))
+    assert_same_work(quick, whole)
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.01)
 
 
 BAG = {"op": "embedding_bag", "table": "t", "ids": "ids"}

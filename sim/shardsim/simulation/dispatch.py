@@ -77,9 +77,8 @@ class _Dispatcher:
     def _simulate(self, position: int, task: Task, is_alone: bool) -> Steps:
         """Returns once the task's last kernel has ended."""
         if not self._running:
-            self._recording.start_period(
-                first_chip_only=self._replay.are_chips_equal(task, is_alone)
-            )
+            are_equal = self._replay.are_chips_equal(task, is_alone, self._machine.clock.now_ps)
+            self._recording.start_period(first_chip_only=are_equal)
         launch = self._running[task.name] = self._recording.start_op(position)
         task.plan.kernels(launch, task.tensors)
         yield self._machine.clock.all_of(launch.processes)

@@ -4,8 +4,14 @@ Equal plans do the same work, yet their times scatter a little: with where DRAM'
 and with which banks their addresses share. So a plan is simulated twice, and from then on its
 latest simulation stands for as many ops as that scatter allows before it is simulated again. Long
 ops need two or three simulations however often they recur, and very short ones are all simulated.
+
+If the chips are equal in every op, the first stands for all exactly. If they are equal in only
+some, copying leaves other rows open in the other chips' DRAM, and a shift of a few cycles then
+moves every later op against the refreshes. So such a run copies chips only once it is long enough
+to hide that.
 """
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -46,7 +52,7 @@ class _Samples:
         return self.sum_ps / self.count
 
     def variance(self, refresh_ps: float) -> float:
-        """Returns that of the durations, with what is to be expected counted as one more sample."""
+        """Returns the variance of the durations, with the expected scatter as one more sample."""
         expected = (refresh_ps / 2) ** 2 + (_ADDRESS_SCATTER * self.mean_ps) ** 2
         seen = (self.count * self.sum_of_squares - self.sum_ps**2) / self.count
         return (expected + seen) / self.count
@@ -62,6 +68,9 @@ class Replay:
         self.are_chips_always_equal = self._may_copy_chips and all(
             task.plan.has_equal_chips for task in graph.nodes
         )
+        self._cycle_ps = hardware.cycle_ps
+        row_change_ps = 1000 * (hardware.dram.precharge_ns + hardware.dram.activate_ns)
+        self._drift_ps = math.sqrt(len(graph.nodes)) * (self._refresh_ps / 2 + row_change_ps)
         self._uses = Counter(self._keys.values())
         self._samples: dict[str, _Samples] = defaultdict(_Samples)
         self._foreseen_ps: float = 0  # the time of all the ops whose plans have run alone so far
@@ -90,11 +99,14 @@ class Replay:
             self._foreseen_ps += self._uses[key] * (sample.duration_ps + self._launch_ps)
         self._samples[key].add(sample)
 
-    def are_chips_equal(self, task: Task, is_alone: bool) -> bool:
+    def are_chips_equal(self, task: Task, is_alone: bool, now_ps: int) -> bool:
         """Tells whether the first chip can stand for all, in a busy period that the task starts."""
         if self.are_chips_always_equal:
             return True
-        return self._may_copy_chips and is_alone and task.plan.has_equal_chips
+        if not (self._may_copy_chips and is_alone):
+            return False
+        least_run_ps = max(self._foreseen_ps, now_ps + task.plan.least_cycles * self._cycle_ps)
+        return self._drift_ps <= _STANDARD_ERROR * least_run_ps and task.plan.has_equal_chips
 
 
 def _keys_that_may_recur(graph: TaskGraph) -> dict[str, str]:

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import shardsim
+from shardsim.explore.rounds import overrides_of
 from shardsim.explore.tuning.bounds import Bounds
-from shardsim.explore.variants import overrides_of
 from shardsim.planning.passes import prepare
 from shardsim.simulation.run import execute
 from support import refusal

@@ -1,9 +1,9 @@
 """Rolls all the rounds of a repeated op up into one result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from statistics import fmean
 
-from shardsim.results.fields import EnergyEstimate, NumericError, OpResult, Utilization
+from shardsim.results.fields import EnergyEstimate, NumericError, OpResult, TableResult, Utilization
 
 _ADDED = (
     "cycles",
@@ -15,6 +15,7 @@ _ADDED = (
     "cache_hits",
     "flops",
 )
+_ADDED_OF_TABLES = ("ids", "unique_ids", "dropped_ids", "batches")
 
 
 def rolled_up(rounds: list[OpResult]) -> OpResult:
@@ -33,6 +34,10 @@ def rolled_up(rounds: list[OpResult]) -> OpResult:
     energy = {
         name: sum(op.energy_estimate[name] for op in rounds) for name in EnergyEstimate.model_fields
     }
+    tables = defaultdict(list)
+    for op in rounds:
+        for name, table in op.tables.items():
+            tables[name].append(table)
     return typical.model_copy(
         update={name: sum(op[name] for op in rounds) for name in _ADDED}
         | {
@@ -41,10 +46,21 @@ def rolled_up(rounds: list[OpResult]) -> OpResult:
             "utilization": Utilization(**utilization),
             "energy_estimate": EnergyEstimate(**energy),
             "error": max((op.error for op in rounds if op.error), key=_badness, default=None),
+            "tables": {name: _rolled_up_table(each) for name, each in tables.items()},
             "replayed": any(op.replayed for op in rounds),
             "rounds": len(rounds),
         }
     )
+
+
+def _rolled_up_table(rounds: list[TableResult]) -> TableResult:
+    """Adds up the counts, and takes the most of the rest, so that its limits fit every round."""
+    fields = {name: max(table[name] for table in rounds) for name in TableResult.model_fields}
+    fields |= {name: sum(table[name] for table in rounds) for name in _ADDED_OF_TABLES}
+    for name in ("ids_by_core", "rows_by_core"):
+        fields[name] = [sum(core) for core in zip(*(table[name] for table in rounds), strict=True)]
+    fields["dedup_ratio"] = fields["ids"] / fields["unique_ids"] if fields["unique_ids"] else 1
+    return TableResult(**fields | {"stack": rounds[0].stack})
 
 
 def _badness(error: NumericError) -> tuple[float, float]:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress
-from shardsim.explore.variants import faster_resources, overrides_of
-from shardsim.ops.base import Alternative
-from shardsim.planning.graph import Task, TaskGraph, rounds_by_op
+from shardsim.explore.rounds import context_of, equal_rounds, name_of, overrides_of
+from shardsim.explore.variants import Overrides, faster_resources
+from shardsim.planning.graph import Task, TaskGraph
 from shardsim.planning.passes import prepare
 from shardsim.results.explanation import Explanation, Trial
-from shardsim.results.fields import Report, longest_first, ops_as_written
+from shardsim.results.fields import Report
 from shardsim.simulation.run import execute
 
 LEAST_GAIN = 0.01
@@ -22,23 +21,17 @@ CHANGES_SHOWN = 6
 def explain(
     graph: TaskGraph, *, timing_only: bool, replay: bool, progress: Progress
 ) -> Explanation:
-    workload, rounds = graph.workload, rounds_by_op(graph)
     base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
     resources = faster_resources(base)
-    longest = [name for name in longest_first(ops_as_written(base)) if name in rounds]
-    changes = [
-        (name, f"{name}, {each.label}", overrides_of(each, rounds[name], workload))
-        for name in longest[:OPS_TRIED]
-        for each in _alternatives(rounds[name][0])
-    ]
+    changes = list(_changes(graph, base))
     runs = 0
 
-    def run(label: str, overrides: dict[str, Any], *, values: bool = False) -> Report | None:
+    def run(label: str, overrides: Overrides, *, values: bool = False) -> Report | None:
         nonlocal runs
         progress(f"Trying {label}", min(runs / (len(resources) + len(changes)), 1))
         runs += 1
         try:
-            changed = prepare(workload, None, overrides)
+            changed = prepare(graph.workload, None, overrides)
             return execute(changed, timing_only=not values, replay=replay).report
         except InputError:  # the change is not legal here, or does not fit
             return None
@@ -66,10 +59,20 @@ def explain(
     return Explanation(base, sorted(faster, key=lambda trial: trial.time_ns), shown, len(tried))
 
 
-def _alternatives(task: Task) -> Iterator[Alternative]:
-    return task.op.alternatives(task.context, task.plan)
+def _changes(graph: TaskGraph, base: Report) -> Iterator[tuple[list[Task], str, Overrides]]:
+    """Yields the tasks, label and overrides of each nearby setting of the longest ops."""
+
+    def cycles(rounds: list[Task]) -> int:
+        return sum(base.ops[task.name].cycles for task in rounds if not task.summary.is_given)
+
+    for rounds in sorted(equal_rounds(graph), key=cycles, reverse=True)[:OPS_TRIED]:
+        name = name_of(rounds, graph.workload)
+        for each in rounds[0].op.alternatives(context_of(rounds), rounds[0].plan):
+            yield rounds, f"{name}, {each.label}", overrides_of(each, rounds, graph.workload)
 
 
-def _error(report: Report | None, op: str) -> float | None:
-    error = ops_as_written(report)[op].error if report else None
-    return error.worst_relative if error else None
+def _error(report: Report | None, rounds: list[Task]) -> float | None:
+    """Returns the worst relative error of some tasks, or None if the run has none."""
+    errors = [report.ops[task.name].error for task in rounds] if report else []
+    relative = [error.worst_relative for error in errors if error]
+    return max((each for each in relative if each is not None), default=None)

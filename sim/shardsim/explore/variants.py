@@ -1,13 +1,9 @@
-"""Changes worth trying, as overrides: hardware made twice as fast, and nearby software settings."""
+"""Lists the overrides that make each of a chip's resources twice as fast."""
 
-from operator import countOf
 from typing import Any
 
-from shardsim.ops.base import Alternative
-from shardsim.planning.graph import Task
 from shardsim.report.tables import flattened
 from shardsim.results.fields import Report
-from shardsim.workload.loading import Workload
 
 Overrides = dict[str, Any]
 
@@ -76,18 +72,3 @@ def faster_resources(report: Report) -> dict[str, Overrides]:
 
 def _halved(value: float) -> float:
     return (value + 1) // 2 if isinstance(value, int) else value / 2
-
-
-def overrides_of(alternative: Alternative, rounds: list[Task], workload: Workload) -> Overrides:
-    """Returns what gives other settings to an op, in these of its rounds if it is repeated."""
-    is_whole = len(rounds) == countOf(workload.repeats.values(), rounds[0].repeat)
-    shared = workload.repeats if is_whole else {}
-    overrides = Overrides()
-    for task in rounds:
-        op = shared.get(task.name, task.name)
-        overrides |= {f"ops.{op}.{key}": value for key, value in alternative.keys.items()}
-        for port, memory in alternative.memories.items():
-            name = task.context.names[port]
-            if (spec := workload.tensors.get(name)) and (memory or spec.memory.model_fields_set):
-                overrides[f"tensors.{shared.get(name, name)}.memory"] = memory
-    return overrides

@@ -47,6 +47,7 @@ class Context:
     types: Mapping[Port, TensorType] = field(default_factory=dict)  # outputs' too, once inferred
     inputs: Mapping[Port, InputData] = field(default_factory=dict)  # that no op has written
     earlier: Mapping[Port, "Context"] = field(default_factory=dict)  # of the ops that it names
+    other_rounds: tuple["Context", ...] = ()  # that any alternative would be applied to as well
     _results: dict[object, Any] = field(default_factory=dict)
 
     @property

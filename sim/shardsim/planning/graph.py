@@ -124,15 +124,6 @@ class Graph(Generic[AnyNode]):
 TaskGraph = Graph[Task]
 
 
-def rounds_by_op(graph: TaskGraph) -> dict[str, list[Task]]:
-    """Returns the tasks of each op that the workload lists, by the name that they share."""
-    rounds: dict[str, list[Task]] = {}
-    for task in graph.nodes:
-        if not task.is_inserted:
-            rounds.setdefault(task.written_name, []).append(task)
-    return rounds
-
-
 def notes_of(graph: TaskGraph) -> list[str]:
     """Returns the caveats that a report of this graph carries."""
     workload = graph.workload

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from shardsim.config.document import Document
 from shardsim.config.errors import InputError
+from shardsim.explore.rounds import context_of
 from shardsim.explore.tuning.bounds import Bounds
 from shardsim.ops.base import Alternative
 from shardsim.ops.registry import parse_op
-from shardsim.planning.graph import Task, TaskGraph, rounds_by_op
+from shardsim.planning.graph import Task, TaskGraph
 from shardsim.planning.passes import replan
 from shardsim.tensors.memory import Memory
 
@@ -21,30 +22,16 @@ class Candidate:
     rounding: str | None  # all that the op's values depend on
 
 
-def equal_rounds(graph: TaskGraph) -> list[set[str]]:
-    """Returns the names of the tasks to tune together, which are the equal rounds of one op."""
-    groups: dict[object, set[str]] = {}
-    for name, rounds in rounds_by_op(graph).items():
-        for task in rounds:
-            groups.setdefault((name, task.repeat and _problem(task)), set()).add(task.name)
-    return list(groups.values())
-
-
-def _problem(task: Task) -> str:
-    """Returns all that decides an op's best settings. Its search space may depend on its ids."""
-    space = task.op.search_space(task.context, task.plan, any_fidelity=False)
-    return repr((task.op.anonymous(), task.context.types, [each.keys for each in space]))
-
-
 def candidates(graph: TaskGraph, rounds: list[Task], *, any_fidelity: bool) -> list[Candidate]:
     """Returns the settings in use and then every other legal plan, the most promising first.
 
-    `rounds` are the tasks of one op. If the op offers no other settings, the list is empty.
+    `rounds` are equal tasks of one op. If the op offers no other settings, the list is empty.
     """
-    task, bounds = rounds[0], Bounds(graph, rounds)
-    others = list(task.op.search_space(task.context, task.plan, any_fidelity=any_fidelity))
+    task = rounds[0]
+    others = list(task.op.search_space(context_of(rounds), task.plan, any_fidelity=any_fidelity))
     if not others:
         return []
+    bounds = Bounds(graph, rounds)
     found: dict[object, Candidate] = {}
     for alternative in [IN_USE, *others]:
         try:

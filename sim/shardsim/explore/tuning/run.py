@@ -12,8 +12,9 @@ from shardsim.config.errors import InputError, SimulationError
 from shardsim.config.progress import Progress, no_progress
 from shardsim.config.shipped import shipped
 from shardsim.explore.points import Job
-from shardsim.explore.tuning.candidates import Candidate, candidates, equal_rounds
-from shardsim.explore.variants import Overrides, overrides_of
+from shardsim.explore.rounds import equal_rounds, name_of, overrides_of
+from shardsim.explore.tuning.candidates import Candidate, candidates
+from shardsim.explore.variants import Overrides
 from shardsim.explore.workers import Workers, local_workers
 from shardsim.hardware.loading import HardwareSource, load_hardware
 from shardsim.ops.base import Alternative
@@ -77,7 +78,7 @@ class _Tuner:
 
     def tune(self, workload: Workload) -> Overrides:
         graph, overrides = plan(workload), Overrides()
-        for names in equal_rounds(graph):
+        for names in [{task.name for task in rounds} for rounds in equal_rounds(graph)]:
             rounds = [task for task in graph.nodes if task.name in names]
             # Errors depend on values, and generated values on their tensors' names.
             likeness = (self.max_error is None and _likeness(graph)) or object()
@@ -91,17 +92,17 @@ class _Tuner:
 
     def _best(self, graph: TaskGraph, rounds: list[Task]) -> Alternative | None:
         """Simulates an op's candidates in order, until no bound is below the best time."""
-        task, errors = rounds[0], dict[str, float]()
+        name, errors = name_of(rounds, graph.workload), dict[str, float]()
         queue = candidates(graph, rounds, any_fidelity=self.max_error is not None)
         total, best, best_rank, tried = len(queue), None, (True, math.inf, False), 0
         while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
-            self.progress(f"Tuning {task.written_name}", 1 - len(queue) / total)
+            self.progress(f"Tuning {name}", 1 - len(queue) / total)
             batch, queue = queue[: 2 * self.workers.count], queue[2 * self.workers.count :]
             workloads = [_with(each.alternative, rounds, graph.workload) for each in batch]
             futures = [self.workers.submit(Job(each, True, self.replay)) for each in workloads]
             for candidate, workload, future in zip(batch, workloads, futures, strict=True):
                 if (row := future.result())["status"] == "failed":
-                    raise SimulationError(f"a candidate for {task.name} failed: {row['reason']}")
+                    raise SimulationError(f"a candidate for {name} failed: {row['reason']}")
                 if row["status"] != "ok":  # it does not fit beside the other ops
                     continue
                 wins = candidate.alternative.wins
@@ -112,7 +113,7 @@ class _Tuner:
         self.tried += tried
         self.pruned += total - tried
         if best is None and errors:
-            problem = f"no program gives {task.written_name} an error of at most {self.max_error}"
+            problem = f"no program gives {name} an error of at most {self.max_error}"
             fix = f"use {1.01 * min(errors.values()):.3g} or more, or wider dtypes"
             raise InputError(problem, fix, "max_error")
         return best

@@ -130,13 +130,22 @@ class EmbeddingBag(PoolingOp, BagKeys):
     ) -> Iterator[Alternative]:
         yield self._fitting_limits(context)
 
+    def anonymous(self) -> Self:
+        unnamed = dict.fromkeys(OPERAND_KEYS)
+        features = {name: own.model_copy(update=unnamed) for name, own in self._features().items()}
+        return super().anonymous().model_copy(update=unnamed | {"features": features})
+
     def _fitting_limits(self, context: Context) -> Alternative:
         """Returns the least limits that lose no ids, since higher ones only take scratchpad."""
-        lookups, keys = self.lookups(context), dict[str, Any]()
-        fitting = {f.port: each.observed.fitting for each in lookups for f in each.stack.features}
+        rounds = context, *context.other_rounds
+        lookups = [lookup for each in rounds for lookup in self.lookups(each)]
+        fitting, keys = defaultdict(list), dict[str, Any]()
+        for lookup in lookups:
+            for feature in lookup.stack.features:
+                fitting[feature.port].append(lookup.observed.fitting)
         for name in self._features():
-            for key, limit in zip(KEYS, fitting[_output(name)], strict=True):
-                keys[_prefix(name) + key] = limit
+            for key, *limits in zip(KEYS, *fitting[_output(name)], strict=True):
+                keys[_prefix(name) + key] = max(limits)
         if any(lookup.observed.needs_minibatches for lookup in lookups):
             keys["on_overflow"] = "minibatch"
         drops_ids = any(any(lookup.observed.dropped) for lookup in lookups)

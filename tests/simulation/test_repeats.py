@@ -114,10 +114,19 @@ def test_the_index_fills_a_cache_row_by_row():
     np.testing.assert_array_equal(read, [*data["rows"][::-1], [0] * 4])
 
 
-def test_each_round_reads_its_own_file(tmp_path):
-    for number in range(3):
-        np.save(tmp_path / f"w{number}.npy", (number + 2) * np.eye(8, dtype=np.float32))
-    (tmp_path / "w.yaml").write_text(LAYERS.replace("w: {shape: [8, 8]}", "w: {file: 'w{i}.npy'}"))
+def test_a_tensor_can_be_like_what_is_carried():
+    result = shardsim.simulate(layers(tensors={"w": {"like": "x"}}))
+    assert result.report.tensors["layers.2.w"].shape == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "stems"), [("{i}", "0 1 2"), ("{i + 1}", "1 2 3"), ("{i:02d}", "00 01 02")]
+)
+def test_each_round_reads_its_own_file(tmp_path, pattern, stems):
+    for number, stem in enumerate(stems.split()):
+        np.save(tmp_path / f"w{stem}.npy", (number + 2) * np.eye(8, dtype=np.float32))
+    from_file = f"w: {{file: 'w{pattern}.npy'}}"
+    (tmp_path / "w.yaml").write_text(LAYERS.replace("w: {shape: [8, 8]}", from_file))
     data = {"x": np.ones((8, 8), np.float32), "b": np.zeros((8, 8), np.float32)}
     assert (shardsim.simulate(tmp_path / "w.yaml", tensors=data).outputs["last"] == 24).all()
 
@@ -155,6 +164,9 @@ def test_keys_are_set_for_all_rounds_or_for_one():
     for overrides in {every: "f32", second: "f16"}, {second: "f16", every: "f32"}:
         assert dtypes(layers(), **overrides) == ["f32", "f16", "f32"]
     assert dtypes(layers(rounds={-1: {"ops.up.dtype": "f16"}})) == ["f32", "f32", "f16"]
+    assert dtypes(layers(), **{"ops.layers.-1.up.dtype": "f16"}) == ["f32", "f32", "f16"]
+    last_differs = layers(rounds={2: {"ops.up.dtype": "f16"}})
+    assert dtypes(last_differs, **{"tensors.layers.2.w.dtype": "f32"}) == ["f32", "f32", "f16"]
     assert len(dtypes(layers(), **{"params.n": 5})) == 5
     assert len(dtypes(layers(), **{"ops.layers.times": 2})) == 2
     overrides = {"tensors.layers.w.dtype": "bf16", "tensors.layers.2.w.dtype": "f16"}
@@ -214,7 +226,7 @@ def test_a_tuned_repeat_finds_its_files_from_anywhere(tmp_path, file):
     np.testing.assert_allclose(again, given, rtol=1e-4)
 
 
-def test_tuning_gives_each_round_limits_that_lose_none_of_its_ids():
+def test_limits_that_fit_lose_no_ids_in_any_round():
     bag = {"op": "embedding_bag", "table": "t", "ids": "ids", "on_overflow": "drop"}
     bag |= {"max_ids_per_partition": 8, "max_unique_ids_per_partition": 8}
     workload = {"ops": {"steps": {"op": "repeat", "times": 2, "ops": {"bag": bag}}}}
@@ -229,6 +241,22 @@ def test_tuning_gives_each_round_limits_that_lose_none_of_its_ids():
     for result, loses_ids in (tuning.before, True), (tuning.after, False):
         for op in result.ops.values():
             assert any(table.dropped_ids for table in op.tables.values()) == loses_ids
+    # Each of the 4 sources has 128 ids. The worst round asks one owner for all of them.
+    assert set(tuning.overrides.values()) == {128}
+    whole = tuning.before.report.repeats["steps.bag"].tables["t"]
+    assert (whole.fitting_max_ids_per_partition, whole.ids + whole.dropped_ids) == (128, 2 * 512)
+
+
+def test_advice_leaves_an_activation_in_its_own_rounds(cli, tmp_path):
+    workload = layers(rounds={n: {"ops.up.program.fused_activation": "relu"} for n in (0, 1)})
+    workload["ops"]["layers"]["ops"]["up"]["program"] = {"kind": "mcast_2d", "in0_block_w": 1}
+    workload["tensors"] = {"x": {"shape": [32, 256]}, "b": {"shape": [256]}}
+    workload["ops"]["layers"]["tensors"]["w"]["shape"] = [256, 256]
+    (tmp_path / "w.yaml").write_text(yaml.safe_dump(workload))
+    out = cli("explain", str(tmp_path / "w.yaml"), "--hw", "wormhole_n150", "--timing-only")[1]
+    with_relu = [line for line in out.splitlines() if "relu" in line and "--set" in line]
+    assert with_relu
+    assert all("ops.layers.1.up" in line and "ops.layers.2" not in line for line in with_relu)
 
 
 def test_advice_names_all_rounds_at_once(cli):
@@ -255,7 +283,18 @@ def test_the_schema_knows_repeats():
         ("{x: sum}", "{up: sum}", ["w.yaml:10", "its own 'up'"]),
         ("rhs: w}", "rhs: ww}", ["w.yaml:14", "ops.layers.0.up.rhs"]),
         ("w: {shape: [8, 8]}", "w: {shape: [8, 8 + i]}", ["w.yaml:15", "ops.layers.1.sum"]),
-        ("[layers]", "[layers.3.sum]", ["w.yaml:16", "layers.3.sum"]),
+        ("[layers]", "[layers.3.sum]", ["w.yaml:16", "use 0 to 2"]),
+        ("[layers]", "[layers.summ]", ["w.yaml:16", "mean 'sum'"]),
+        ("[layers]", "[sum]", ["w.yaml:16", "layers.sum"]),
+        ("[up, b]", "[upp, b]", ["w.yaml:15", "mean 'up'"]),
+        ("{x: sum}", "{h: sum}", ["w.yaml:10", "carry.h", "first:"]),
+        ("{x: sum}", "{h: {first: x, next: sum}}", ["w.yaml:10", "no op of the block reads"]),
+        ("{x: sum}", "{x: {first: bb, next: sum}}", ["w.yaml:10", "mean 'b'"]),
+        ("index: i", "after: [nope]", ["w.yaml:9", "ops.layers.after"]),
+        ("index: i", "rounds: {0-2: {ops.up.dtype: f16}}", ["w.yaml:9", "a range"]),
+        ("index: i", "rounds: {1: {ops.upp.dtype: f16}}", ["w.yaml:9", "ops.layers.1.upp"]),
+        ("w: {shape: [8, 8]}", "w: {file: 'w{j}.npy'}", ["w.yaml:12", "use {i}"]),
+        ("  b: {", "  layers.w: {}\n  b: {", ["w.yaml:7", "move it inside"]),
         ("    carry: {x: sum}\n", "", ["w.yaml:15", "layers.sum"]),
     ],
 )
@@ -270,6 +309,8 @@ def test_mistakes_are_placed(tmp_path, old, new, words):
     [
         ("ops.layers.3.up.dtype", "use 0 to 2"),
         ("ops.layers.upp.dtype", "up"),
+        ("ops.up.dtype", "'layers.up'"),
+        ("tensors.w.dtype", "'layers.w'"),
         ("tensors.layers.v.dtype", "w"),
     ],
 )

@@ -42,7 +42,7 @@ class _Walk:
         self.placed_l1_late = False
         self._nodes: dict[str, Node] = {}
         self._placed_inputs: list[Tensor] = []
-        self._used: set[Tensor] = set()
+        self._used: set[Tensor] = set()  # that an op has read, and so can no longer be refused
         self._last_use: dict[str, int] = {}
         self._overwritten_at: dict[str, list[int]] = defaultdict(list)
         for turn, node in enumerate(graph.nodes):
@@ -82,6 +82,11 @@ class _Walk:
                 return self.copies.arrange(type, placement, memory)
 
     def _add(self, turn: int, node: Node) -> None:
+        """Lays one node out.
+
+        The op's generator yields one need at a time, and is sent the layout that meets it, since
+        its next need may depend on that. What it returns in the end is the op as it settled.
+        """
         tensors: dict[Port, Tensor] = {}
         needs = node.op.layouts(node.context, _Memories(self, node, self.copies.l1.room_bytes))
         try:
@@ -100,6 +105,7 @@ class _Walk:
         )
 
     def _meet(self, need: Need, turn: int, node: Node, tensors: dict[Port, Tensor]) -> Tensor:
+        """Returns the tensor for a need: an earlier op's buffer, an operand, or a new output."""
         if need.lent_by:
             lenders = {port_of(key): name for key, name in node.op.earlier_ops().items()}
             return self._nodes[lenders[need.lent_by]].tensors[need.port]
@@ -107,10 +113,12 @@ class _Walk:
             tensor = self._operand(need, node)
             self._used.add(tensor)
             return tensor
-        view = need.view_of and self._view(need, turn, node, tensors[need.view_of])
-        return view or self._output(need, node)
+        if need.view_of and (view := self._view(need, turn, node, tensors[need.view_of])):
+            return view
+        return self._output(need, node)
 
     def _operand(self, need: Need, node: Node) -> Tensor:
+        """Returns a copy of an operand that suits the need. If none does, it makes one."""
         name, placement = node.context.names[need.port], node.placements[need.port]
         copies = [copy for copy in self.copies.of(name) if copy.placement.cuts == placement.cuts]
         if need.port in node.context.inputs:
@@ -185,7 +193,7 @@ class _Walk:
         self._nodes[label] = Node(
             name=label,
             op=Reshard(op="reshard", input=name, after=node.op.after),
-            repeat=node.repeat and f"{node.repeat}.reshard.{need.port}",
+            repeat=f"{node.repeat}.reshard.{need.port}" if node.repeat else None,
             context=Context(self.graph.floor, node.context.seed, label, {"input": name}, types),
             outputs={OUTPUT: label},
             placements={"input": source.placement, OUTPUT: copy.placement},

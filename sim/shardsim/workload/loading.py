@@ -87,7 +87,7 @@ def resolve(
     with document.locating():
         params = _Params(document.data.get("params"))
         sections = WorkloadKeys.parse(document.data, params)
-    flat = unroll(document, params)
+    flat = unroll(document, params, given_tensors)
     with flat.locations.locating():
         params.check_added(original)
         tensors, ops = dict.fromkeys(given_tensors, TensorSpec()) | flat.tensors, flat.ops

@@ -54,7 +54,7 @@ class EmbeddingUpdate(Op):
         op._forward, op._tables = forward, forward.table_ports()
         for table in op._tables:
             if table not in inputs:
-                fix = "let the lookup name an entry of `tensors`; it sees earlier updates anyway"
+                fix = "let the lookup name an entry of `tensors`, with no carry: it sees updates"
                 raise InputError(f"its table '{table}' is not an input", fix, "lookup")
         return op
 

@@ -79,7 +79,7 @@ class RowOp(TensorOp):
         return -1
 
     def output_type(self, given: TensorType) -> TensorType:
-        """Checks the input's type, and returns that of the output."""
+        """Checks the input's type, and returns the output's. Another shape means a reduction."""
         return TensorType(given.shape, self.dtype or given.dtype)
 
     def infer(self, context: Context) -> Types:

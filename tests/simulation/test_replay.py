@@ -107,6 +107,17 @@ def test_ops_that_a_refresh_would_upset_are_all_simulated():
     assert quick.report == whole.report
 
 
+def test_a_run_that_falls_into_step_with_the_refreshes_is_within_one_percent():
+    # Each round settles at five refresh intervals of 3.9 us, which is 2% faster than out of step.
+    workload = layers(32, 256, 512, ["add", "matmul"], "reference")
+    block = workload["ops"]["l"]
+    block["tensors"] |= {"w": bf16(512, 1024), "v": bf16(1024, 512)}
+    block["ops"]["down"] = {"op": "matmul", "lhs": "step1", "rhs": "v"}
+    block["carry"] = {"x": "down"}
+    quick, whole = both(workload)
+    assert quick.cycles == pytest.approx(whole.cycles, rel=0.01)
+
+
 def test_series_and_counters_follow_replayed_ops():
     quick, whole = (each.report for each in both(layers(24, 64, 1024, ["matmul", "add"])))
     assert sum(op.replayed for op in quick.ops.values()) > 36
@@ -189,7 +200,7 @@ def test_a_long_run_copies_chips_in_the_ops_where_they_are_equal():
 
 
 BAG = {"op": "embedding_bag", "table": "t", "ids": "ids"}
-LOOKUP_TENSORS = {"t": {"shape": [5000, 64]}, "ids": {"shape": [1024, 16]}}
+LOOKUP_TENSORS = {"t": {"shape": [5000, 64]}, "ids": {"shape": [2048, 16]}}
 
 
 def lookups(block, **hardware):

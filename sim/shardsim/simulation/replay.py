@@ -3,7 +3,7 @@
 Equal plans do the same work, yet their times scatter a little: with where DRAM's refreshes fall,
 and with which banks their addresses share. So a plan is simulated twice, and from then on its
 latest simulation stands for as many ops as that scatter allows before it is simulated again. Long
-ops need two or three simulations however often they recur, and very short ones are all simulated.
+ops need only a few simulations, and a run of very short ones is simulated in full.
 
 If the chips are equal in every op, the first stands for all exactly. If they are equal in only
 some, copying leaves other rows open in the other chips' DRAM, and a shift of a few cycles then
@@ -22,6 +22,11 @@ from shardsim.planning.graph import Task, TaskGraph
 _STANDARD_ERROR = 0.003  # of the run's time, which is then within 1% at over three such errors
 _ADDRESS_SCATTER = 0.006  # of an op's time, which is assumed until its simulations show otherwise
 _LEAST_SIMULATIONS = 2
+_REPLAYS_PER_SIMULATION = 15  # a few simulations can agree by chance, so their trust grows slowly
+# A run of equal layers can fall into step with the refreshes, and replay would break that step. The
+# error then adds up rather than averaging out, to about half a refresh for each op. It stays within
+# 1% only if the run's mean op lasts this many refreshes.
+_LEAST_OP_REFRESHES = 70
 
 
 class Sample(NamedTuple):
@@ -74,30 +79,40 @@ class Replay:
         self._uses = Counter(self._keys.values())
         self._samples: dict[str, _Samples] = defaultdict(_Samples)
         self._foreseen_ps: float = 0  # the time of all the ops whose plans have run alone so far
+        self._foreseen_ops = 0
 
     def take(self, task: Task) -> Sample | None:
         """Returns the simulation to replay for a task that runs alone, or None to simulate it."""
         if task.name not in self._keys:
             return None
         samples = self._samples[self._keys[task.name]]
-        if samples.count < _LEAST_SIMULATIONS:
-            return None
-        # If each simulation is replayed r times, every op adds r variances to that of the run's
-        # time. The variance that the run may have is shared among its ops by their times.
-        allowed = _STANDARD_ERROR**2 * self._foreseen_ps * (samples.mean_ps + self._launch_ps)
-        if (samples.replays + 1) * samples.variance(self._refresh_ps) > allowed:
+        if samples.count < _LEAST_SIMULATIONS or not self._may_replay_again(samples):
             return None
         samples.replays += 1
         return samples.latest
 
+    def _may_replay_again(self, samples: _Samples) -> bool:
+        if self._foreseen_ps < self._foreseen_ops * _LEAST_OP_REFRESHES * self._refresh_ps:
+            return False
+        if samples.replays >= _REPLAYS_PER_SIMULATION * samples.count:
+            return False
+        # If each simulation is replayed r times, every op adds r variances to that of the run's
+        # time. The variance that the run may have is shared among its ops by their times.
+        allowed = _STANDARD_ERROR**2 * self._foreseen_ps * (samples.mean_ps + self._launch_ps)
+        return (samples.replays + 1) * samples.variance(self._refresh_ps) <= allowed
+
     def keep(self, task: Task, sample: Sample) -> None:
         """Notes the simulation of a task that ran alone."""
         if (key := self._keys.get(task.name)) is None:
-            self._foreseen_ps += sample.duration_ps + self._launch_ps
+            self._foresee(1, sample)
             return
         if not self._samples[key].count:
-            self._foreseen_ps += self._uses[key] * (sample.duration_ps + self._launch_ps)
+            self._foresee(self._uses[key], sample)
         self._samples[key].add(sample)
+
+    def _foresee(self, ops: int, sample: Sample) -> None:
+        self._foreseen_ops += ops
+        self._foreseen_ps += ops * (sample.duration_ps + self._launch_ps)
 
     def are_chips_equal(self, task: Task, is_alone: bool, now_ps: int) -> bool:
         """Tells whether the first chip can stand for all, in a busy period that the task starts."""

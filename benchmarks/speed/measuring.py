@@ -46,6 +46,12 @@ def cpu_s(run: Callable[[], object], repeats: int = 5) -> float:
     return min(once() for _ in range(repeats))
 
 
+def in_turns(*runs: Callable[[], object], turns: int) -> list[float]:
+    """The least time of each run, taken in turns so that a slow spell of the host hits them all."""
+    times_s = [[cpu_s(run, 1) for run in runs] for _ in range(turns)]
+    return [min(of_run) for of_run in zip(*times_s, strict=True)]
+
+
 def whole_process(*command: str) -> Process:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()

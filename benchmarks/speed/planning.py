@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from shardsim.planning.passes import prepare
-from speed.measuring import Figure, cpu_s
+from speed.measuring import Figure, in_turns
 
 SQUARE = {"shape": [64, 64], "dtype": "bf16"}
 
@@ -36,17 +36,15 @@ def training(steps: int) -> dict:
     return {"tensors": tensors, "ops": ops}
 
 
-def _in_turns(small: dict, large: dict) -> tuple[float, float]:
+def _planning_s(small: dict, large: dict) -> tuple[float, float]:
     """Returns the time to plan each of two workloads.
 
     Ten small ones are timed at once, since a short measurement is likelier than a long one to miss
     the host's other work.
     """
-    turns = [
-        (cpu_s(lambda: [prepare(small) for _ in range(10)], 1), cpu_s(partial(prepare, large), 1))
-        for _ in range(7)
-    ]
-    ten_small_s, large_s = map(min, zip(*turns, strict=True))
+    ten_small_s, large_s = in_turns(
+        lambda: [prepare(small) for _ in range(10)], partial(prepare, large), turns=7
+    )
     return ten_small_s / 10, large_s
 
 
@@ -56,6 +54,6 @@ def figures() -> Iterator[Figure]:
         ("ops with their own inputs", own_inputs, 300),
         ("training steps on one table", training, 20),
     ):
-        few_s, many_s = _in_turns(workload(few), workload(10 * few))
+        few_s, many_s = _planning_s(workload(few), workload(10 * few))
         detail = f"{many_s:.2f} s against {few_s:.2f} s"
         yield Figure(f"Planning {10 * few:,} {what}, over {few}", many_s / few_s, None, 12, detail)

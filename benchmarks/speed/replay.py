@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import shardsim
-from speed.measuring import Figure, cpu_s, matmul
+from speed.measuring import Figure, in_turns, matmul
 
 LAYERS, CHIPS = 32, 8
 
@@ -20,7 +20,7 @@ def llama_layers() -> dict:
 def figures() -> Iterator[Figure]:
     for name, workload in (("Llama 3 8B", llama_layers()), ("`mlp_layers`", "mlp_layers")):
         run = partial(shardsim.simulate, workload, timing_only=True)
-        replayed_s, whole_s = cpu_s(run, 3), cpu_s(partial(run, replay=False), 2)
+        replayed_s, whole_s = in_turns(run, partial(run, replay=False), turns=5)
         detail = f"{replayed_s:.2f} s against {whole_s:.1f} s"
         work = f"{LAYERS} layers of {name}: replay, against none"
         yield Figure(work, whole_s / replayed_s, 8, None, detail)
@@ -32,7 +32,7 @@ def figures() -> Iterator[Figure]:
         return matmul("wormhole_n150", 2048 * chips, 2048, 2048)
 
     for name, workload in (("a Llama layer", llama), ("2048x2048x2048", square)):
-        one_s, many_s = (cpu_s(partial(_on, workload(chips), chips)) for chips in (1, CHIPS))
+        one_s, many_s = in_turns(*(partial(_on, workload(n), n) for n in (1, CHIPS)), turns=7)
         detail = f"{many_s:.2f} s against {one_s:.2f} s"
         yield Figure(f"{CHIPS} chips, each with {name}, over one", many_s / one_s, None, 2, detail)
 

@@ -22,7 +22,7 @@ class Clock(simpy.Environment):
         self.queue: list[tuple[SimTime, EventPriority, int, simpy.Event]] = []
         self._sequence_numbers = count()
         # This event has already fired, so a process that yields it goes on without queueing.
-        self.already = self.fire(self.event())
+        self.already = self.event().succeed()
         self.step()
 
     @property
@@ -30,7 +30,7 @@ class Clock(simpy.Environment):
         """Returns the current time in picoseconds."""
         return self.now_ps
 
-    def fire(self, event: simpy.Event, delay_ps: int = 0) -> simpy.Event:
+    def fire(self, event: simpy.Event, delay_ps: int) -> simpy.Event:
         """Makes an event succeed after a delay, and returns it."""
         # `succeed` takes no delay and schedules for the current time, so it is shown a later one.
         now_ps = self.now_ps

@@ -117,7 +117,7 @@ class Fabric:
             elif signal == FINISHED and finished:
                 self.clock.fire(finished, delay_ps)
             elif issued:
-                self.clock.fire(issued)
+                issued.succeed()
 
     def take_users(self, op: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Returns masks of the links and channels that an op has used, and clears that record."""

@@ -32,7 +32,7 @@ class Semaphore:
         while self._takers and self._count >= self._takers[0][0]:
             amount, event = self._takers.popleft()
             self._count -= amount
-            self._clock.fire(event)
+            event.succeed()
 
 
 class RingBuffer:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from shardsim.analysis.records import History
 from shardsim.config.integers import ceil_div
@@ -23,6 +24,12 @@ class Shares:
 
 
 def shares_over_time(history: History) -> Shares:
+    # The products are small, and idle BLAS threads would spin for longer than a small run takes.
+    with threadpool_limits(1):
+        return _shares(history)
+
+
+def _shares(history: History) -> Shares:
     names, bin_ps = history.names, bin_width_ps(history.end_ps)
     hardware = names.topology.floor.hardware
     bins = max(ceil_div(history.end_ps, bin_ps), 1)

@@ -1,7 +1,7 @@
 """Workloads, hardware files and sweeps mean the same however they are typed and saved."""
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import shardsim
@@ -142,5 +142,6 @@ WORDS = st.text() | st.sampled_from(["no", "1e6", "1_0", "null", "010", "<<", "\
 
 
 @given(st.recursive(SCALARS | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)))
+@example({"0\x85": None})
 def test_whatever_is_written_reads_back_the_same(data):
     assert parse_assignment(f"key={yaml_line(data)}") == ("key", data)

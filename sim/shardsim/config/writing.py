@@ -17,8 +17,9 @@ class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
         """Quotes text that would read back as something else, or that does not start in ASCII."""
         is_plain = isinstance(plain_scalar(text), str) and text[:1].isascii()
-        quote = "'" if text.isprintable() else '"'
-        style = None if is_plain else quote
+        style = None if is_plain else "'"
+        if not text.isprintable():  # only double quotes have escapes, which keep any line break
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

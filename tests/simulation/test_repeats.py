@@ -310,6 +310,7 @@ def test_mistakes_are_placed(tmp_path, old, new, words):
         ("ops.layers.3.up.dtype", "use 0 to 2"),
         ("ops.layers.upp.dtype", "up"),
         ("ops.up.dtype", "'layers.up'"),
+        ("ops.layers.1.up.lhs.x", "set ops.layers.1.up.lhs as a whole"),
         ("tensors.w.dtype", "'layers.w'"),
         ("tensors.layers.v.dtype", "w"),
     ],

@@ -134,7 +134,7 @@ def _step_into(holder: Any, part: str, key: Key, place: str) -> str | int:
         return part
     if isinstance(holder, list) and part.isdecimal() and int(part) < len(holder):
         return int(part)
-    whole = "set this key as a whole"
+    whole = f"set {'.'.join(map(str, key))} as a whole"
     if isinstance(holder, list):
         whole = f"use a position from 0 to {len(holder) - 1}, or {whole}"
     raise InputError(f"{holder!r} has no '{part}' to set", whole, key, place)

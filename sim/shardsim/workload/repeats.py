@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from shardsim.config.document import Document, split_key
+from shardsim.config.document import OVERRIDE, Document, split_key
 from shardsim.config.errors import CapacityError, InputError, Key, suggest, under
 from shardsim.config.numbers import Params, evaluate
 from shardsim.config.scope import Scope
@@ -245,7 +245,10 @@ class _Rounds:
                 try:
                     documents[number] = overridden(documents[number], {key: value}, *origin)
                 except InputError as error:  # whose key starts inside the block
-                    error.key = error.key[0], f"{self.name}.{label}", *error.key[1:]
+                    section, inner = error.key[0], f"{self.name}.{label}"
+                    error.key = section, inner, *error.key[1:]
+                    if error.place == OVERRIDE:
+                        error.fix = error.fix.replace(f"set {section}.", f"set {section}.{inner}.")
                     raise
         return documents
 

@@ -16,7 +16,8 @@ def run_imported(file: Path) -> Report:
     hardware = "blackhole_p100" if "p100" in file.name else None
     with tempfile.TemporaryDirectory() as folder:
         import_file(file, Path(folder, "w.yaml"), Selection(hardware))
-        return shardsim.simulate(Path(folder, "w.yaml"), timing_only=True).report
+        # Each op is compared with its own measurement, so each is simulated.
+        return shardsim.simulate(Path(folder, "w.yaml"), timing_only=True, replay=False).report
 
 
 def row(label: str, files: list[Path]) -> tuple:

@@ -15,7 +15,7 @@ from shardsim.analysis.repeats import rolled_up
 from shardsim.config.host import without_garbage_collection
 from shardsim.config.integers import ceil_div
 from shardsim.hardware.names import Names
-from shardsim.planning.graph import Task, TaskGraph, notes_of
+from shardsim.planning.graph import Task, TaskGraph, notes_of, warnings_of
 from shardsim.results.fields import (
     FORMAT_VERSION,
     GIVEN,
@@ -50,6 +50,7 @@ def build_report(graph: TaskGraph, history: History, errors: dict[str, NumericEr
         energy_estimate=run_energy(
             workload.hardware, [op.energy_estimate for op in ops.values()], time_ns
         ),
+        warnings=warnings_of(graph),
         notes=notes_of(graph),
         ops=ops,
         repeats={name: rolled_up(each) for name, each in rounds.items()},

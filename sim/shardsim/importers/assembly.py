@@ -28,7 +28,8 @@ def assemble(draft: Draft, name: str, description: str) -> Imported:
         raise _nothing_to_run(draft)
     tallies = draft.tallies or _tallies(draft.entries)
     notes = [*draft.notes, *_omissions(tallies)]
-    labels = {"name": name, "description": description, "notes": notes}
+    caveats = {"warnings": draft.warnings or None, "notes": notes or None}
+    labels = {"name": name, "description": description} | caveats
     return Imported(
         draft.format, _tidied(labels | {"hardware": draft.hardware} | sections), tallies
     )
@@ -125,9 +126,7 @@ def _tidied(data: Any) -> Any:
     if not isinstance(data, dict):
         return data
     tidied = {key: _tidied(value) for key, value in data.items()}
-    return {
-        k: v for k, v in tidied.items() if v is not None and v != {} and (k, v) != ("notes", [])
-    }
+    return {key: value for key, value in tidied.items() if value is not None and value != {}}
 
 
 def _blamed(draft: Draft, names: dict[Value, str], error: InputError) -> Entry:

@@ -68,5 +68,6 @@ class Draft:
     entries: list[Entry] = field(default_factory=list)
     params: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what had to be assumed
+    warnings: list[str] = field(default_factory=list)  # on what may have been read wrongly
     resident_inputs: bool = False
     tallies: list[Tally] | None = None  # set if the file's own items are not its entries

@@ -124,6 +124,11 @@ class Graph(Generic[AnyNode]):
 TaskGraph = Graph[Task]
 
 
+def warnings_of(graph: TaskGraph) -> list[str]:
+    """Returns what should not be trusted in a report of this graph."""
+    return list(dict.fromkeys(graph.workload.warnings))
+
+
 def notes_of(graph: TaskGraph) -> list[str]:
     """Returns the caveats that a report of this graph carries."""
     workload = graph.workload

@@ -171,6 +171,7 @@ class Report(Fields):
     time_ns: float
     given_ns: float = 0
     energy_estimate: EnergyEstimate
+    warnings: list[str] = []
     notes: list[str]
     ops: dict[str, OpResult]
     repeats: dict[str, OpResult] = {}

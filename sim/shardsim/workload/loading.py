@@ -25,6 +25,7 @@ from shardsim.workload.repeats import unroll
 class WorkloadKeys(Settings):
     name: Text = "workload"
     description: Text = ""
+    warnings: Texts = ()
     notes: Texts = ()
     hardware: Any = "reference"
     seed: Index = 0
@@ -40,6 +41,7 @@ class Workload:
 
     name: str
     description: str
+    warnings: tuple[str, ...]
     notes: tuple[str, ...]
     seed: int
     resident_inputs: bool
@@ -102,6 +104,7 @@ def resolve(
     return Workload(
         sections.name,
         sections.description,
+        sections.warnings,
         sections.notes,
         sections.seed,
         sections.resident_inputs,

@@ -264,6 +264,28 @@ def test_a_broadcast_that_folding_batches_would_change_is_listed(tmp_path):
     assert result.ops["matmul_2"].flops == 2 * (2 * 4 * 32) * 128 * 64
 
 
+@pytest.mark.parametrize("margin", ["+", "> ", "{:3} ", "{}: ", "\x1b[1;32m\x1b[0m"])
+def test_the_margin_of_a_pasted_listing_makes_no_difference(tmp_path, margin):
+    lines = enumerate(TTNN.splitlines(keepends=True), 1)
+    pasted = "".join(margin.format(number) + line for number, line in lines)
+    assert imported(tmp_path, pasted)[0] == imported(tmp_path, TTNN)[0]
+
+
+def test_a_word_that_a_terminal_cut_in_two_is_warned_of(tmp_path):
+    types = "(tensor<32x32xbf16>, tensor<32x32xbf16>) -> tensor<32x32xbf16>"
+    text = f"""func.func @f(%a: tensor<32x32xbf16>) {{
+                  %0 = "ttnn.matmul"(%a, %a) <{{transpose_a = false, transpose_b = true}}>
+      : {types} }}"""
+    assert "warnings" not in imported(tmp_path, text)[0]
+    (warning,) = imported(tmp_path, text.replace("transpose_b", "transpose\n_b"))[0]["warnings"]
+    assert "cut a word in two" in warning
+    assert "given:2," in warning
+
+
+def test_a_chip_in_a_comment_is_not_the_chip(tmp_path):
+    assert imported(tmp_path, "// arch = <blackhole>\n" + TTNN)[0]["hardware"] == "wormhole_n150"
+
+
 def test_an_unknown_chip_is_not_guessed(tmp_path):
     text = "#chip = #ttcore.chip_desc<{arch = <quasar>}>\n" + TTNN.replace("arch", "old")
     assert "--hw" in refusal(imported, tmp_path, text)

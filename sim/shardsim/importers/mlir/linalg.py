@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from shardsim.config.errors import InputError
 from shardsim.importers.draft import Entry, Value
-from shardsim.importers.mlir.operations import Operation, arguments, operations
+from shardsim.importers.mlir.operations import SEGMENT_SIZES, Operation, arguments, operations
 from shardsim.importers.mlir.scope import FunctionScope
 from shardsim.importers.mlir.syntax import Aliases, inside, joined, split
 from shardsim.importers.mlir.types import OpenSize, Shaped, shaped
@@ -21,9 +21,21 @@ MATMULS: dict[str, Maps] = {
     "linalg.batch_matmul": BATCHED,
     "linalg.batch_matmul_transpose_a": ("bkm", "bkn", "bmn"),
     "linalg.batch_matmul_transpose_b": ("bmk", "bnk", "bmn"),
+    "linalg.matvec": ("mk", "k", "m"),
+    "linalg.vecmat": ("k", "kn", "n"),
+    "linalg.dot": ("k", "k", ""),
+    "linalg.batch_matvec": ("bmk", "bk", "bm"),
+    "linalg.batch_vecmat": ("bk", "bkn", "bn"),
+}
+# These maps add a loop of size 1. A lone vector is always a row, so that chains need no reshape.
+VECTOR_MAPS: dict[str, Maps] = {
+    "linalg.matvec": ("mk", "nk", "nm"),
+    "linalg.vecmat": PLAIN,
+    "linalg.dot": ("mk", "nk", "mn"),
+    "linalg.batch_matvec": BATCHED,
+    "linalg.batch_vecmat": BATCHED,
 }
 _ROLES = ("lhs", "rhs", "init")
-_SEGMENT_SIZES = ("operandSegmentSizes", "operand_segment_sizes")
 _FORM = "write ins(%a, %b : TYPE, TYPE) outs(%c : TYPE), and -> TYPE for tensors"
 _CASTS = {
     **dict.fromkeys(("arith.extsi", "arith.sitofp", "arith.fptosi"), "cast_signed"),
@@ -51,9 +63,12 @@ def matmul(op: Operation, scope: FunctionScope, entry: Entry) -> None:
         raise InputError("one buffer is both an input and init", "give init a buffer of its own")
     entry.output.keys = {"shape": list(init.keys["shape"]), "dtype": init.keys["dtype"]}
     if in_place:
-        scope.values[names[2]] = entry.output
+        scope.overwrite(names[2], entry.output, op)
     # A compiler folds a fill of zeros into the matmul, which then reads no init.
-    is_folded = init.keys.get("fill") == "zeros" and set(maps[2]) <= set(maps[0] + maps[1])
+    start = scope.numbers(init)
+    is_zero = start is not None and not start.ndim and not start
+    is_folded = is_zero and set(maps[2]) <= set(maps[0] + maps[1])
+    maps = VECTOR_MAPS.get(op.name, maps)
     entry.op = {
         "op": "matmul",
         "lhs": lhs,
@@ -70,7 +85,7 @@ def _checked_operands(op: Operation, aliases: Aliases) -> tuple[list[str], list[
     names, written = op.typed_operands
     if len(names) != len(_ROLES) or len(written) != len(_ROLES):
         raise InputError("it needs two inputs and an init, each with a type", _FORM)
-    if op.is_generic and not any(name in op.attributes for name in _SEGMENT_SIZES):
+    if op.is_generic and not any(name in op.attributes for name in SEGMENT_SIZES):
         fix = "add operandSegmentSizes = array<i32: 2, 1>"
         raise InputError("nothing tells its inputs from its output", fix)
     types = []
@@ -102,6 +117,8 @@ def _maps(op: Operation, aliases: Aliases) -> Maps:
         written = op.nodes[2:3] if words[:1] == ["indexing_maps"] else None
     if written is None:
         return MATMULS[op.name]
+    if op.name in VECTOR_MAPS:
+        raise InputError("it takes no indexing_maps", "remove them, or use linalg.matmul")
     each = split(inside(aliases.resolve(written), "["))
     maps = split_maps(parse_maps([joined(aliases.resolve(nodes)) for nodes in each]))
     if len(maps[2]) != len(MATMULS[op.name][2]):
@@ -121,8 +138,8 @@ def _cast(op: Operation, aliases: Aliases) -> str:
         casts.add(match[1])
     if op.is_generic:
         casts |= _body_casts(op, aliases)
-    elif "cast" in op.properties:
-        # A cast among the properties does not reach the body that the parser builds.
+    elif "cast" in op.properties or op.name in VECTOR_MAPS:
+        # Such a cast does not reach the body that the parser builds.
         casts.add("cast_signed")
     if len(casts) > 1:
         raise InputError("the body's conversions contradict the cast", fix, "cast")
@@ -132,7 +149,8 @@ def _cast(op: Operation, aliases: Aliases) -> str:
 def _body_casts(op: Operation, aliases: Aliases) -> set[str]:
     """Returns the kinds of cast in a generic op's body, which must multiply and add."""
     body = next(iter(op.regions), [])
-    steps = [step.name for step in operations(body, aliases) if step.name != "linalg.yield"]
+    ops = operations(body, aliases)
+    steps = [step.name for step in ops if not step.is_label and step.name != "linalg.yield"]
     is_product = [step for step in steps if step not in _CASTS] in _BODIES
     if not is_product or len(arguments(inside(body, "("))) != len(_ROLES):
         raise InputError("its body does not multiply and add", "use the custom form, with no body")

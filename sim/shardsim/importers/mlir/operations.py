@@ -6,6 +6,7 @@ Only its dialect knows where a custom op ends, so each is taken to end where the
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from shardsim.importers.mlir.syntax import (
@@ -15,26 +16,73 @@ from shardsim.importers.mlir.syntax import (
     after,
     fields,
     inside,
+    joined,
     split,
+    words,
 )
 
-_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|return|call")
+_OP_NAME = re.compile(r"[A-Za-z_]\w*(\.[\w$]+)+|module|func|return|call")
+_OLD_OPS = ("constant", "alloc", "splat", "dim")  # these once had no dialect
+_CONTAINER = re.compile(r"(\w+\.)?(\w+_)?module|(func\.|util\.|builtin\.)?func")
+SEGMENT_SIZES = ("operandSegmentSizes", "operand_segment_sizes")
+_RESULT_COUNT = re.compile(r"\d{1,5}")
 
 
 @dataclass(frozen=True)
 class Operation:
-    """Holds one op as it is written. The generic form is the one with its name in quotes."""
+    """Holds one op as it is written. The generic form is the one with its name in quotes.
+
+    A block's label counts as an op too, whose operands are the block's arguments.
+    """
 
     name: str
     line: int
-    results: list[str]
+    results: list[str]  # where `%x:2` gives `%x` and `%x#1`
     is_generic: bool
     nodes: SyntaxNodes  # all that follows its name, except its location
 
     @property
+    def kind(self) -> str:
+        """Returns the op's name without its dialect."""
+        return self.name.rpartition(".")[2]
+
+    @property
+    def is_container(self) -> bool:
+        """Returns whether the op is a module or a function."""
+        return bool(_CONTAINER.fullmatch(self.name))
+
+    @property
+    def is_label(self) -> bool:
+        return self.name.startswith("^")
+
+    @cached_property
+    def symbol(self) -> str:
+        """Returns the `@name` that the op defines or refers to, or "" if there is none."""
+        if defined := joined(self.attributes.get("sym_name", [])):
+            return "@" + defined.strip('"')
+        attributes = [node for value in self.attributes.values() for node in value]
+        found = words(attributes if self.is_generic else self.nodes, "@", skip="{")
+        return next((word.text.replace('"', "") for word in found), "")
+
+    @cached_property
+    def operand_words(self) -> SyntaxNodes:
+        """Returns every SSA name after the op's own name, except for those in its regions."""
+        regions = {id(region) for region in self.regions}
+        nodes = self.nodes[:1] if self.is_generic else self.nodes
+        return list(words([node for node in nodes if id(node.items) not in regions], "%"))
+
+    @property
     def operands(self) -> list[str]:
-        nodes = inside(self.nodes, "(") if self.is_generic else self.nodes
-        return [node.text for node in nodes if node.text.startswith("%")]
+        return [word.text for word in self.operand_words]
+
+    @property
+    def outs(self) -> list[str]:
+        """Returns the operands that a linalg op updates."""
+        if self.is_generic and self.name.startswith("linalg."):
+            sizes = "".join(joined(self.attributes.get(key, [])) for key in SEGMENT_SIZES)
+            counts = re.findall(r"\b\d{1,5}\b", sizes)
+            return self.operands[int(counts[0]) if counts else -1 :]
+        return [word.text for word in words(after(self.nodes, "outs")[:1], "%")]
 
     @property
     def operand_types(self) -> list[SyntaxNodes]:
@@ -63,7 +111,7 @@ class Operation:
                 return fields(node.items[0].items)
         return {}
 
-    @property
+    @cached_property
     def attributes(self) -> dict[str, SyntaxNodes]:
         """Returns the op's attributes, together with its properties."""
         attributes: dict[str, SyntaxNodes] = {}
@@ -72,7 +120,7 @@ class Operation:
                 attributes |= fields(node.items)
         return attributes | self.properties
 
-    @property
+    @cached_property
     def regions(self) -> list[SyntaxNodes]:
         within = [item for node in self.nodes if node.text == "(" for item in node.items]
         nodes = within if self.is_generic else self.nodes
@@ -89,7 +137,7 @@ def operations(block: SyntaxNodes, aliases: Aliases) -> Iterator[Operation]:
         nodes = block[start:stop]
         if nodes[0].text[0] in "#!":
             aliases[nodes[0].text] = nodes[2:]
-        elif nodes[0].text[0] != "^":
+        else:
             yield _operation(nodes)
 
 
@@ -102,32 +150,41 @@ def arguments(nodes: SyntaxNodes) -> dict[str, SyntaxNodes]:
 def _operation(nodes: SyntaxNodes) -> Operation:
     results = []
     if nodes[0].text.startswith("%"):
-        results = [part[0].text for part in split(split(nodes, "=")[0])]
+        for first, *rest in split(split(nodes, "=")[0]):
+            count = int(rest[-1].text) if rest else 1
+            results += [first.text, *(f"{first.text}#{at}" for at in range(1, count))]
         nodes = after(nodes, "=")
     name, rest = nodes[0], _without_location(nodes[1:])
     return Operation(name.text.strip('"'), name.line, results, name.text[0] == '"', rest)
 
 
 def _without_location(nodes: SyntaxNodes) -> SyntaxNodes:
-    return nodes[:-2] if [node.text for node in nodes[-2:]] == ["loc", "("] else nodes
+    for at in reversed(range(len(nodes) - 1)):
+        if (nodes[at].text, nodes[at + 1].text) == ("loc", "("):
+            return nodes[:at] + nodes[at + 2 :]
+    return nodes
 
 
 def _starts_statement(block: SyntaxNodes, at: int) -> bool:
     """Returns whether an alias definition, a block label or an op starts at `at`."""
     word, before = block[at].text, _word(block, at - 1)
     if word[0] in "#!":
-        return _word(block, at + 1) == "=" and before != "="
+        return _word(block, at + 1) == "=" and before not in ("=", ":")
     if word[0] == "%":
         return before != "," and _starts_results(block, at)
-    return word[0] == "^" or (before != "=" and _names_op(block, at))
+    if word[0] == "^":  # a branch names a block too, but no colon follows
+        return _word(block, at + (2 if _word(block, at + 1) == "(" else 1)) == ":"
+    return before != "=" and _names_op(block, at)
 
 
 def _starts_results(block: SyntaxNodes, at: int) -> bool:
     """Returns whether results and an op's name, such as `%a, %b:2 = name`, start at `at`."""
     while _word(block, at).startswith("%"):
-        at += 3 if _word(block, at + 1) == ":" and _word(block, at + 2).isdecimal() else 1
+        has_count = _word(block, at + 1) == ":" and _RESULT_COUNT.fullmatch(_word(block, at + 2))
+        at += 3 if has_count else 1
         if _word(block, at) != ",":
-            return _word(block, at) == "=" and _names_op(block, at + 1)
+            is_op = _names_op(block, at + 1) or _word(block, at + 1) in _OLD_OPS
+            return _word(block, at) == "=" and is_op
         at += 1
     return False
 
@@ -136,7 +193,7 @@ def _names_op(block: SyntaxNodes, at: int) -> bool:
     """Returns whether the word at `at` is the name of an op, in generic or custom form."""
     word = _word(block, at)
     if word.startswith('"'):
-        return _word(block, at + 1) == "(" and _word(block, at - 1) != "@" and "." in word
+        return _word(block, at + 1) == "(" and "." in word
     return bool(_OP_NAME.fullmatch(word))
 
 

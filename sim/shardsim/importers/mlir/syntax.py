@@ -1,6 +1,7 @@
 """Parses MLIR text into words and nested brackets, which needs no knowledge of any dialect."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from shardsim.config.errors import CapacityError, InputError
@@ -8,15 +9,18 @@ from shardsim.config.errors import CapacityError, InputError
 MAX_DEPTH = 100
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+# MLIR has only `//` comments, but ops that are typed inside the other two kinds must not run.
 _TOKEN = re.compile(
-    r"""(?P<skipped>\s+|//[^\n]*|\{-\#.*?\#-\})
-    | "(?:[^"\\\n]|\\.)*+"
-    | ->|>=|<=
-    | %[\w$.]+(?:-(?!>)[\w$.]*)*(?:\#\d+)?
+    r"""(?P<skipped>\s+|//[^\n]*|/\*.*?\*/|\#(?![\w$."<])[^\n]*|\{-\#.*?\#-\})
+    | @?"(?:[^"\\\n]++|\\.)*+"
+    | ->|=>|>=|<=
+    | %[\w$.-](?:[\w$.]|-(?!>))*+(?:\#\d+)?
     | [@#!^]?[\w$.?*]+
     | \S""",
     re.VERBOSE | re.DOTALL,
 )
+_RESOURCE = re.compile(r'(?:"([^"\n]*+)"|(?<![\w$.-])([\w$.-]++))\s*:\s*"0x([^"]*+)"')
+_SPLIT_MARKER = "// -----"
 
 
 @dataclass(slots=True)
@@ -34,13 +38,28 @@ class SyntaxNode:
 SyntaxNodes = list[SyntaxNode]
 
 
-def parse(text: str, source: str) -> SyntaxNodes:
-    """Returns the top-level nodes of the text, and refuses brackets that do not match."""
-    opened, line = [SyntaxNode("", 1)], 1
+@dataclass
+class Section:
+    """Holds the part of a file between two `// -----` markers, which has its own symbols."""
+
+    nodes: SyntaxNodes = field(default_factory=list)
+    resources: dict[str, str] = field(default_factory=dict)  # each blob's hexadecimal digits
+
+
+def parse(text: str, source: str) -> list[Section]:
+    """Returns the sections of the text, and refuses brackets that do not match."""
+    sections = [Section()]
+    opened, line = [SyntaxNode("", 1, sections[0].nodes)], 1
     for match in _TOKEN.finditer(text):
         word = match[0]
         if match["skipped"]:
             line += word.count("\n")
+            if word.startswith("{-#"):
+                blobs = _RESOURCE.findall(word)
+                sections[-1].resources |= {quoted or bare: blob for quoted, bare, blob in blobs}
+            elif word.startswith(_SPLIT_MARKER) and len(opened) == 1:
+                sections.append(Section())
+                opened = [SyntaxNode("", line, sections[-1].nodes)]
         elif word in _CLOSERS.values():
             if _CLOSERS.get(opened[-1].text) != word:
                 raise InputError(
@@ -48,6 +67,7 @@ def parse(text: str, source: str) -> SyntaxNodes:
                 )
             opened.pop()
         else:
+            word = word.removesuffix("#0") if word[0] == "%" else word  # `%x#0` is `%x`
             opened[-1].items.append(node := SyntaxNode(word, line))
             if word in _CLOSERS:
                 opened.append(node)
@@ -56,7 +76,7 @@ def parse(text: str, source: str) -> SyntaxNodes:
                 raise CapacityError(problem, "give a compiler's own text", (), f"{source}:{line}")
     if len(opened) > 1:
         raise InputError("the text ends too soon", _fix(opened), (), f"{source}:{opened[-1].line}")
-    return opened[0].items
+    return sections
 
 
 def _fix(opened: SyntaxNodes) -> str:
@@ -89,6 +109,15 @@ def after(nodes: SyntaxNodes, word: str) -> SyntaxNodes:
 def inside(nodes: SyntaxNodes, bracket: str) -> SyntaxNodes:
     """Returns the nodes inside the first `bracket`, or an empty list if it is absent."""
     return next((node.items for node in nodes if node.text == bracket), [])
+
+
+def words(nodes: SyntaxNodes, sigil: str, skip: str = "") -> Iterator[SyntaxNode]:
+    """Yields the names that start with `sigil` at any depth, except inside the bracket `skip`."""
+    for node in nodes:
+        if node.text.startswith(sigil) and node.text != sigil:
+            yield node
+        elif node.items and node.text != skip:
+            yield from words(node.items, sigil, skip)
 
 
 def fields(nodes: SyntaxNodes) -> dict[str, SyntaxNodes]:

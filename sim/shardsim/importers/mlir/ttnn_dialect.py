@@ -23,7 +23,7 @@ class _Op:
     """Holds a TTNN op with its aliases resolved, and its tensor operands looked up in the scope."""
 
     def __init__(self, op: Operation, scope: FunctionScope, out: Value) -> None:
-        self.kind, self.aliases = op.name.removeprefix("ttnn."), scope.aliases
+        self.kind, self.scope, self.aliases = op.kind, scope, scope.aliases
         self.attributes = {key: self.aliases.resolve(value) for key, value in op.attributes.items()}
         if len(op.operands) != len(op.operand_types) or len(op.result_types) != 1:
             raise InputError("its operands do not match its types", "end it with : (TYPES) -> TYPE")
@@ -92,7 +92,7 @@ def _matmul(op: _Op) -> Keys:
 def _embedding(op: _Op) -> Keys:
     ids, weight = op.inputs(2)
     if len(shape := ids.keys["shape"]) > 2:
-        ids = Value(ids.name, ids.keys | {"shape": [math.prod(shape[:-1]), shape[-1]]})
+        ids = op.scope.copy(ids, keys={"shape": [math.prod(shape[:-1]), shape[-1]]})
     return {"op": "embedding", "input": ids, "weight": weight} | _output(op)
 
 

@@ -3,13 +3,16 @@
 import hashlib
 import inspect
 import logging
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event, serialize
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,15 +41,48 @@ def entry_point(part_of: str, *argument_types: Any) -> Callable[[Function], Func
         # Numba checks only the function's own file for changes, but its steps may live beside it.
         # The name is part of the cache's key, so a change to any of those files makes it miss.
         function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
-        try:
-            dispatcher = numba.njit(cache=True, **OPTIONS)(function)
-        except RuntimeError:  # nowhere to write the cache
-            dispatcher = numba.njit(**OPTIONS)(function)
+        dispatcher = numba.njit(**OPTIONS)(function)
+        with suppress(RuntimeError):  # nowhere to write the cache
+            dispatcher._cache = _Cache(function)  # as `cache=True` does with Numba's own class
         with event.install_listener("numba:compile", _Announcer(part_of)):
             # This is the bare machine code, without the dispatcher's costly look at the types.
             return cast(Function, dispatcher.compile(argument_types))
 
     return compiled
+
+
+class _CheckedCode(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    """Stores machine code with a checksum, since damaged code would crash or give wrong results."""
+
+    def reduce(self, compiled: Any) -> tuple[int, bytes]:
+        code = serialize.dumps(super().reduce(compiled))
+        return zlib.crc32(code), code
+
+    def rebuild(self, context: Any, stored: tuple[int, bytes]) -> Any:
+        checksum, code = stored
+        return (
+            super().rebuild(context, pickle.loads(code)) if zlib.crc32(code) == checksum else None
+        )
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache that never stops a run: damage counts as a miss, and a full disk stores nothing."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            try:
+                self.flush()
+            except OSError:
+                self.disable()  # since saving would read the damaged index again
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,8 @@ import pytest
 import shardsim
 from shardsim.explore import points
 from shardsim.explore.sweeps.store import Store
-from support import WAITING
+from shardsim.results import locking
+from support import WAITING, refusal, script
 
 POINTS = 150
 LONG = {"workload": WAITING, "axes": {"params.a": {"from": 1, "to": POINTS}}}
@@ -35,13 +37,13 @@ def finished(folder):
     return len(list(folder.glob("points/*.json")))
 
 
-def start_sweep(folder, *flags, sweep=LONG):
+def start_sweep(folder, *flags, sweep=LONG, **options):
     (folder / "s.yaml").write_text(json.dumps(sweep))
     command = [sys.executable, "-m", "shardsim", "sweep", "s.yaml", "--out", ".", "--no-plots"]
     # A test run in a shell's background would pass on that it ignores Ctrl-C.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     process = subprocess.Popen(
-        [*command, *flags], cwd=folder, start_new_session=True, preexec_fn=heed
+        [*command, *flags], cwd=folder, start_new_session=True, preexec_fn=heed, **options
     )
     wait_for(lambda: finished(folder) >= 5 or process.poll() is not None)
     return process
@@ -66,6 +68,46 @@ def test_a_stopped_sweep_goes_on_where_it_was(tmp_path, how):
     rows = shardsim.sweep(tmp_path / "s.yaml", out=tmp_path, jobs=1).rows
     assert sum(row["reused"] for row in rows) == kept
     assert [row["cycles"] for row in rows] == CYCLES
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_sweeps_busy_workers_and_its_lock_end_with_it(tmp_path, monkeypatch, how):
+    monkeypatch.setattr(locking, "_PATIENCE_S", 0)
+    # The first five points are quick, and the last takes minutes.
+    read = {"read": {"channel": 0, "bytes": 1024, "count": "a"}}
+    ops = {"y": {"op": "transfer", "scripts": [script([0, 0], read)]}}
+    file = {"workload": WAITING | {"ops": ops}, "axes": {"params.a": [1, 2, 3, 4, 5, 10**7]}}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with start_sweep(tmp_path, "--jobs", "1", sweep=file, **pipes) as process:
+        try:
+            assert "is writing to" in refusal(shardsim.sweep, LONG, out=tmp_path)
+            process.send_signal(how)
+            _, err = process.communicate(timeout=20)  # until every child has closed both pipes
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert (process.returncode in (-how, 128 + how), "Traceback" in err) == (True, False)
+    file["axes"]["params.a"].pop()
+    assert [row["reused"] for row in shardsim.sweep(file, out=tmp_path).rows] == [1] * 5
+
+
+def test_damaged_points_are_simulated_again_and_temporary_files_are_cleared(tmp_path):
+    file = {"workload": WAITING, "axes": {"params.a": {"from": 1, "to": 6}}}
+    first = shardsim.sweep(file, out=tmp_path, jobs=1).rows
+    paths = sorted(tmp_path.glob("points/*.json"))
+    kept = [json.loads(path.read_text()) for path in paths]
+    del kept[0]["time_ns"]
+    damaged = [kept[0], kept[1] | {"cycles": 99}, {"status": "ok"}, [], kept[5]]
+    for path, outcome in zip(paths, damaged, strict=False):
+        path.write_text(json.dumps(outcome))
+    ours = [f"points/.{paths[0].name}.7.tmp", f"points/.shardsim-{'0' * 16}.tmp"]
+    users = ["points/.notes.json.7.tmp", ".notes.csv.7.tmp"]
+    for name in (*ours, ".sweep.json.7.tmp", ".axis_seed.png.7.tmp", *users):
+        (tmp_path / name).touch()
+    again = shardsim.sweep(file, out=tmp_path, jobs=1).rows
+    assert sum(row["reused"] for row in again) == 1
+    assert [row | {"reused": 0} for row in again] == first
+    assert set(tmp_path.rglob(".*")) == {tmp_path / name for name in users}
 
 
 def test_a_dead_worker_is_replaced(tmp_path):
@@ -103,6 +145,38 @@ def test_a_point_is_not_reused_once_its_data_its_chip_or_the_model_changes(tmp_p
     assert not is_reused(ids, hardware={"clock_mhz": 900})
     monkeypatch.setattr(points, "model_version", lambda: "the next")
     assert not is_reused(ids)
+
+
+def test_a_missing_dask_is_installed_from_the_clone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert 'pip install ".[cluster]"' in refusal(shardsim.sweep, LONG, scheduler="unused")
+
+
+def test_a_lost_scheduler_is_one_line_and_the_sweep_goes_on(tmp_path):
+    local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    with ExitStack() as stack:
+
+        def start(program, *flags):
+            command = [sys.executable, "-m", f"distributed.cli.{program}", *local, *flags]
+            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path))
+            stack.callback(process.kill)
+            return process
+
+        file = tmp_path / "scheduler.json"
+        scheduler = start("dask_scheduler", "--port=0", f"--scheduler-file={file}")
+        start("dask_worker", "--nthreads=1", "--no-nanny", f"--scheduler-file={file}")
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        process = start_sweep(tmp_path, "--scheduler", address, stderr=subprocess.PIPE, text=True)
+        stack.callback(process.kill)
+        scheduler.kill()
+        _, err = process.communicate(timeout=60)
+    (line,) = (each for each in err.splitlines() if not re.match(r"Planning|\d+ of \d+", each))
+    assert line.startswith(f"error: lost the scheduler at {address}")
+    assert (process.returncode, "the same command goes on" in line) == (1, True)
+    kept = finished(tmp_path)
+    rows = shardsim.sweep(LONG, out=tmp_path, jobs=1).rows
+    assert sum(row["reused"] for row in rows) == kept >= 5
 
 
 def test_a_cluster_needs_no_files_and_survives_a_workers_death(tmp_path):

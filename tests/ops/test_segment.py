@@ -48,7 +48,8 @@ def test_goldens_bit_for_bit(reference_data, name, engine):
         ([-INF], True, -MAX),
         ([NAN, 1, NAN], True, 1),
         ([NAN], True, -MAX),
-        ([5, NAN, 1], False, 1),
+        ([5, NAN, 1], False, 5),
+        ([NAN, 1], False, 1),
         ([1, NAN], False, NAN),
     ],
 )

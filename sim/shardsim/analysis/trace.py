@@ -12,6 +12,7 @@ from shardsim.analysis.records import History
 from shardsim.analysis.series import shares_over_time
 from shardsim.results.fields import WORK, Report
 from shardsim.runtime.recorder import ACTIVITIES
+from shardsim.tensors.dtypes import Ints
 
 MAX_SLICES = 300_000
 MAX_LINKS = 128
@@ -23,9 +24,31 @@ _OPS, _CHANNELS, _LINKS, _FIRST_CORE = range(1, 5)  # process ids
 
 def perfetto_trace(report: Report, history: History) -> dict[str, Any]:
     events = [*_ops(report, history), *_kernels(report, history), *_counters(history)]
-    is_cut = sum(len(op.record.slices) for op in history.ops) >= MAX_SLICES
-    note = f"Kernels have only their first {MAX_SLICES:,} slices." if is_cut else ""
+    note = ""
+    if (cut_ps := _cut_ps(history)) is not None:
+        note = f"Kernels have only their first {MAX_SLICES:,} slices."
+        # Perfetto does not show a file's metadata, so the note is also an instant event.
+        events.append({"ph": "i", "s": "p", "name": note, "pid": _OPS, "ts": cut_ps / 1e6})
     return {"displayTimeUnit": "ns", "metadata": {"note": note}, "traceEvents": events}
+
+
+def _kept_slices(history: History) -> Iterator[tuple[int, Ints]]:
+    """Yields each op's position and those of its slices that fit, with the earliest op first."""
+    room = MAX_SLICES
+    for position, run in sorted(enumerate(history.ops), key=lambda each: each[1].start_ps):
+        slices = run.record.slices[:room]
+        room -= len(slices)
+        yield position, slices
+
+
+def _cut_ps(history: History) -> int | None:
+    """Returns the first time at which an op's slices run out early, or None if none do."""
+    cuts_ps = []
+    for position, slices in _kept_slices(history):
+        run, (_, _, starts_ps, ends_ps) = history.ops[position], slices.T
+        if (ends_ps - starts_ps).sum() < run.record.kernels.times_ps.sum():
+            cuts_ps.append(run.start_ps + int(ends_ps.max(initial=0)))
+    return min(cuts_ps, default=None)
 
 
 def _name(name: str, pid: int, tid: int | None = None) -> Event:
@@ -56,10 +79,12 @@ def _ops(report: Report, history: History) -> Iterator[Event]:
 def _kernels(report: Report, history: History) -> Iterator[Event]:
     pids: dict[int, int] = {}
     tids: dict[tuple[int, str], int] = {}
-    room = MAX_SLICES
-    in_order = sorted(zip(report.ops, history.ops, strict=True), key=lambda op: op[1].start_ps)
-    for op, run in in_order:
-        kernels, slices = run.record.kernels, run.record.slices[:room]
+    ops = list(report.ops)
+    for position, slices in _kept_slices(history):
+        if not len(slices):
+            continue
+        op, run = ops[position], history.ops[position]
+        kernels = run.record.kernels
         tracks = list(zip(kernels.cores.tolist(), kernels.roles.tolist(), strict=True))
         for core, role in tracks:
             if core not in pids:
@@ -75,9 +100,6 @@ def _kernels(report: Report, history: History) -> Iterator[Event]:
             event = _slice(label, pids[track[0]], tids[track], *times_ps, op=op)
             if event["dur"]:
                 yield event
-        room -= len(slices)
-        if not room:
-            return
 
 
 def _counters(history: History) -> Iterator[Event]:

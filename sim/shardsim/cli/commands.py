@@ -2,12 +2,12 @@
 
 import json
 import re
-import shlex
 from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import oslex
 import typer
 from rich.console import Console
 from rich.text import Text
@@ -28,7 +28,7 @@ from shardsim.cli.printing import print_parts, print_section
 from shardsim.cli.progress import showing_progress
 from shardsim.config.reading import parse_assignment, read_document
 from shardsim.config.shipped import shipped
-from shardsim.results.writing import check_folder, write_files
+from shardsim.results.writing import check_folder, file_name, write_files
 
 if TYPE_CHECKING:
     from shardsim.planning.graph import TaskGraph
@@ -92,8 +92,8 @@ def check(
     workload: WorkloadArgument, hardware: HardwareOption = None, assignments: SetOption = None
 ) -> None:
     """Validate and plan a workload, without simulating it."""
-    from shardsim.planning.graph import notes_of
-    from shardsim.report.summary import chips, describe_settings
+    from shardsim.planning.graph import notes_of, warnings_of
+    from shardsim.report.summary import chips, describe_settings, warning_lines
 
     graph = _prepare(workload, hardware, assignments)
     rounds = Counter(task.written_name for task in graph.nodes)
@@ -105,6 +105,7 @@ def check(
         rows.append((name, kind, describe_settings(task.settings)))
     chip = graph.workload.hardware
     verdict = f"{graph.workload.name} is valid on {chips(chip.chips, chip.name)}"
+    print_parts(warning_lines(warnings_of(graph)))
     print_section(verdict, rows)
     for note in notes_of(graph):
         print(f"Note: {note}")
@@ -258,7 +259,7 @@ def import_(
     print_parts(
         [
             *import_summary(imported),
-            Text(f"Run it with: {shlex.join(['shardsim', 'run', str(out)])}"),
+            Text(f"Run it with: {oslex.join(['shardsim', 'run', str(out)])}"),
         ]
     )
 
@@ -274,7 +275,7 @@ def schema(
 
 
 def _folder(out: Path | None, name: str) -> Path:
-    folder = out or Path("reports", re.sub(r"[^\w-]+", "_", name)[:100] or "_")
+    folder = out or Path("reports", file_name(re.sub(r"[^\w-]+", "_", name)[:100]) or "_")
     check_folder(folder)
     return folder
 

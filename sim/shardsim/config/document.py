@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from shardsim.config.errors import InputError, Key
+from shardsim.config.short_forms import long_form
 
 OVERRIDE = "override"  # the place of a key that `--set` or a caller gave
 
@@ -30,6 +31,14 @@ class Document:
         parents = (key[:length] for length in range(len(key), -1, -1))
         return next((self.places[parent] for parent in parents if parent in self.places), "")
 
+    def leaves(self) -> Iterator[tuple[Key, Any]]:
+        """Yields the key of each value that holds no others, and that value."""
+        return _leaves(self.data, ())
+
+    def warning(self, key: Key, text: str) -> str:
+        """Returns a warning about a key, which starts with where that was written."""
+        return ": ".join(filter(None, (self.place_of(key), ".".join(map(str, key)), text)))
+
     @contextmanager
     def locating(self) -> Iterator[None]:
         """Gives input errors raised inside the file and line of their key."""
@@ -48,7 +57,10 @@ class Document:
         return type(self)(data, places, self.folder, inherited)
 
     def over(self, base: "Document") -> Self:
-        """Returns this document laid over `base`: mappings merge, and anything else replaces."""
+        """Returns this document laid over `base`: mappings merge, and anything else replaces.
+
+        None removes a key of `base`.
+        """
         own = set(_keys(self.data))
         inherited = {key: base.folder_of(key) for key in _keys(base.data) if key not in own}
         data = _merged(base.data, self.data)
@@ -59,7 +71,8 @@ class Document:
     ) -> Self:
         """Returns a copy with each key set, whether or not the document had it.
 
-        A key is dotted text, or a tuple of steps. `place` and `folder` are where it was written.
+        A key is dotted text, which None removes, or else a tuple of steps. `place` and `folder` are
+        where it was written.
         """
         data, keys = _unshared(self.data), set()
         for address, value in overrides.items():
@@ -85,11 +98,24 @@ def _keys(data: Mapping[str, Any]) -> Iterator[Key]:
             yield from ((name, *key) for key in _keys(value))
 
 
+def _leaves(value: Any, key: Key) -> Iterator[tuple[Key, Any]]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(item, (*key, str(name)))
+    elif isinstance(value, list | tuple) and key[-1] != "values":  # a tensor's data is one value
+        for position, item in enumerate(value):
+            yield from _leaves(item, (*key, position))
+    else:
+        yield key, value
+
+
 def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for name, value in top.items():
         both_mappings = isinstance(value, dict) and isinstance(base.get(name), dict)
         merged[name] = _merged(base[name], value) if both_mappings else value
+        if value is None and name in base:
+            del merged[name]
     return merged
 
 
@@ -122,10 +148,14 @@ def _set(data: dict[str, Any], address: str | tuple[str, ...], value: Any, place
         step = _step_into(holder, part, key, place)
         key += (step,)
         if not address:
-            holder[step] = value
+            is_removal = value is None and address == "" and isinstance(holder, dict)
+            if is_removal and step in holder:
+                del holder[step]
+            else:  # a key that is not there stays, for its reader to refuse if it is misspelt
+                holder[step] = value
             return key
-        if isinstance(holder, dict) and holder.get(step) is None:
-            holder[step] = {}
+        written = holder.get(step) if isinstance(holder, dict) else holder[step]
+        holder[step] = long_form(key, written, wants_list=str(address[0]).isdecimal())
         holder = holder[step]
 
 

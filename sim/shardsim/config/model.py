@@ -15,7 +15,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from shardsim.config.errors import InputError, Key, suggest
-from shardsim.config.numbers import Params
+from shardsim.config.expressions import Params
 
 
 class Settings(BaseModel):

@@ -5,6 +5,7 @@ number, `010` is ten and `2026-01-01` is text.
 """
 
 import difflib
+import math
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -21,7 +22,8 @@ from shardsim.config.text import read_text
 
 MAX_YAML_BYTES = 64 * 2**20
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS: dict[str, Any] = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS |= {".nan": math.nan, ".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf}
 _INTEGER = re.compile(r"[-+]?\d(_?\d){0,99}")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
@@ -50,11 +52,14 @@ def _parsed(source: str, text: str) -> tuple[Any, dict[Key, str], set[str]]:
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
-    """Returns the key and the value of `KEY=VALUE`, where the value is YAML."""
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
+    r"""Returns the key and the value of `KEY=VALUE`, where the value is YAML.
+
+    Within the key, `\=` stands for `=`.
+    """
+    key, *value = re.split(r"(?<!\\)=", text, maxsplit=1)
+    if not value or not key.strip():
         raise InputError(f"'{text}' is not KEY=VALUE", "write it like params.batch=64")
-    return key.strip(), _Reader(value, f"override {key}").data
+    return key.strip().replace("\\=", "="), _Reader(value[0], f"override {key}").data
 
 
 class _Reader:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from shardsim.config.numbers import Params
+from shardsim.config.expressions import Params
 
 
 class Scope(Mapping[str, int | float]):

@@ -55,13 +55,23 @@ def read_named(
 
 def with_bases(document: Document, shelf: Shelf, keys: Collection[str]) -> Document:
     """Returns the document laid over the chain of files that it extends."""
+    return merged(extended(document, shelf, keys))
+
+
+def extended(document: Document, shelf: Shelf, keys: Collection[str]) -> list[Document]:
+    """Returns the document, the file that it extends, the file that this extends, and so on."""
     chain = [document]
     while (base := chain[-1].data.get("extends")) is not None:
         with chain[-1].locating(), under("extends"):
             if len(chain) > _MAX_EXTENDS:
                 raise InputError("the files extend each other in a circle", "remove one `extends`")
             chain.append(read_named(str(base), shelf, keys, chain[-1].folder))
-    merged = reduce(lambda below, above: above.over(below), reversed(chain))
+    return chain
+
+
+def merged(chain: list[Document]) -> Document:
+    """Returns each document of a chain laid over the next."""
+    whole = reduce(lambda below, above: above.over(below), reversed(chain))
     return replace(
-        merged, data={key: value for key, value in merged.data.items() if key != "extends"}
+        whole, data={key: value for key, value in whole.data.items() if key != "extends"}
     )

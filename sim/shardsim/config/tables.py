@@ -8,12 +8,19 @@ from dataclasses import dataclass
 from itertools import islice
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import evaluate
+from shardsim.config.expressions import evaluate
 
 _DELIMITERS = ",;\t"
 _MOST_TITLE_ROWS = 100
 _COMMENT = re.compile(r"#(?!\d)")
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?\W*", re.IGNORECASE)
+# A spreadsheet's error is in capitals, in any language. It has a mark, as #N/A and #REF! have, or
+# else it fills a cell, as #NV and ##### may.
+_CAPITALS = r'#[^\sa-z\d,;"][^\sa-z,;"]*+'
+_ERROR_CELL = re.compile(
+    rf'(?=#[^\s,;]*[/!?]){_CAPITALS}(?![a-z])|(?<=[,;"]){_CAPITALS}(?![a-z])|{_CAPITALS}[,;\t]|#NV\b'
+)
+GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Row:
     cells: dict[str, str]  # by heading, in lower case
     place: str
     delimiter: str
+    lacking: tuple[str, ...]  # the headings that the row is too short to reach
 
     def __getitem__(self, heading: str) -> str:
         """Returns the cell under `heading`, or "" if there is no such column."""
@@ -46,13 +54,34 @@ class Row:
         return number
 
 
+def missing_cells(rows: list[Row]) -> Iterator[str]:
+    """Yields a warning if any of the rows is shorter than its header."""
+    if short := [row for row in rows if row.lacking]:
+        others = f" So do {len(short) - 1:,} more." if len(short) > 1 else ""
+        yield (
+            f"{short[0].place}: this row has too few cells, so '{short[0].lacking[0]}' and any "
+            f"later columns were read as empty; see that it is not cut short or shifted.{others}"
+        )
+
+
+def is_total(name: str) -> bool:
+    """Returns whether a row's name says that it sums up other rows."""
+    return bool(_TOTAL.fullmatch(name))
+
+
+def without_comment(line: str) -> str:
+    """Returns a line up to its `#`, unless that starts a spreadsheet's error such as `#N/A`."""
+    start = line.find("#")
+    return line if start < 0 or _ERROR_CELL.match(line, start) else line[:start]
+
+
 def cell_number(text: str, delimiter: str) -> float:
     """Returns the number in a cell, which may have its thousands grouped.
 
     If commas separate the cells, the decimal mark is a point. Otherwise it may be a point or a
     comma.
     """
-    if grouped := _GROUPED.fullmatch(text):
+    if grouped := GROUPED_DIGITS.fullmatch(text):
         mark, is_repeated = grouped[1], bool(grouped[2])
         if mark in ",." and not is_repeated and delimiter != ",":
             raise InputError(
@@ -81,9 +110,13 @@ def find_table(text: str, source: str, is_header: Callable[[list[str]], bool]) -
                 return [
                     _row(headings, row, f"{source}:{row_line}", delimiter)
                     for row_line, row in lines
-                    if row != cells and not _COMMENT.match(row[0])
+                    if row != cells and not _is_comment(row)
                 ]
     return None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return bool(_COMMENT.match(cells[0])) and not without_comment(cells[0])
 
 
 def _row(headings: list[str], cells: list[str], place: str, delimiter: str) -> Row:
@@ -92,7 +125,9 @@ def _row(headings: list[str], cells: list[str], place: str, delimiter: str) -> R
         raise InputError(problem, f"quote any cell that holds a {delimiter!r}", place=place)
     if len(cells) < len(headings) and "\n" in cells[-1]:
         raise InputError("a quote in this row is never closed", 'add or remove a "', place=place)
-    return Row(dict(zip(headings, cells, strict=False)), place, delimiter)
+    lacking = tuple(filter(None, headings[len(cells) :]))
+    by_heading = dict.fromkeys(headings, "") | dict(zip(headings, cells, strict=False))
+    return Row(by_heading, place, delimiter, lacking)
 
 
 def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,24 +1,23 @@
 """The one place where a file's bytes become text."""
 
-import codecs
 import os
-import stat
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
+from itertools import islice
 from pathlib import Path
+
+import chardet
+from xopen import xopen
 
 from shardsim.config.errors import CapacityError, InputError
 
 MAX_TEXT_BYTES = 2**30
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # first, since it starts with UTF-16's mark
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_MIB = 2**20
+# These are what editors and spreadsheets save. With more to choose from, a lone accent is misread.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def resolved(name: str | os.PathLike[str], folder: Path) -> Path:
@@ -39,6 +38,8 @@ def opened(path: Path) -> Iterator[BufferedReader]:
     try:
         with path.open("rb") as file:
             yield file
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
         raise InputError(f"cannot read {path}: {reason}", "check the path") from None
@@ -51,36 +52,28 @@ def read_bytes(path: Path, most: int) -> bytes:
 
 
 def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES, fix: str = "split it up") -> str:
-    """Returns a file's text, in any encoding that editors save, with its line ends made `\\n`."""
-    size_bytes = _size_bytes(path)
-    raw = b"" if size_bytes > most_bytes else read_bytes(path, (size_bytes or most_bytes) + 1)
+    """Returns the text of a file, which may be compressed, with its line ends made `\\n`."""
+    with opened(path) as file:
+        size_bytes = os.fstat(file.fileno()).st_size
+        raw = b"" if size_bytes > most_bytes else _unpacked(file, most_bytes)
     if max(size_bytes, len(raw)) > most_bytes:
-        problem = f"the file is over the limit of {most_bytes // 2**20:,} MiB"
+        problem = f"the file is over the limit of {most_bytes // _MIB:,} MiB"
         raise CapacityError(problem, fix, place=str(path))
-    text = _decoded(raw)
-    if "\0" in text:
-        raise InputError("this is not a text file", "save it as plain text", place=str(path))
+    encoding = chardet.detect(raw, max_bytes=most_bytes, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError("this is not a text file", "save it as plain UTF-8 text", place=str(path))
+    text = raw.decode(encoding, errors="replace")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _size_bytes(path: Path) -> int:
-    """Returns the size of a regular file, or 0 for a pipe or a path that cannot be read."""
+def _unpacked(file: BufferedReader, most_bytes: int) -> bytes:
+    """Returns a file's content, or else a part of it that is longer than `most_bytes`."""
     try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return 0
-    return status.st_size if stat.S_ISREG(status.st_mode) else 0
-
-
-def _decoded(raw: bytes) -> str:
-    encoding = next(
-        (name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)), None
-    )
-    if encoding is None and raw[:2].count(0) == 1:  # UTF-16 with no mark
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
-    if encoding:
-        return raw.decode(encoding, errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        with xopen(file, "rb", threads=0) as content:
+            pieces = iter(lambda: content.read(_MIB), b"")
+            return b"".join(islice(pieces, most_bytes // _MIB + 1))
+    except MemoryError:
+        raise
+    except Exception as error:  # each decompressor has a class of its own
+        fix = "copy it again, or unpack it and give the plain file"
+        raise InputError(f"the file cannot be unpacked: {error}", fix, place=file.name) from None

@@ -2,10 +2,10 @@
 
 import io
 import json
-import shlex
 from collections.abc import Mapping
 from typing import Any
 
+import oslex
 import yaml
 
 from shardsim.config.reading import plain_scalar
@@ -63,6 +63,7 @@ def _lay_out(node: yaml.Node, depth: int) -> int:
 
 
 def set_flags(overrides: Mapping[str, Any]) -> str:
-    """Returns the `--set` flags that apply these overrides, quoted for a shell."""
-    assignments = (f"{key}={yaml_line(value)}" for key, value in overrides.items())
-    return " ".join(f"--set {shlex.quote(each)}" for each in assignments)
+    """Returns the `--set` flags that apply these overrides, quoted for the user's shell."""
+    escaped = {key.replace("=", "\\="): value for key, value in overrides.items()}
+    assignments = (f"{key}={yaml_line(value)}" for key, value in escaped.items())
+    return " ".join(f"--set {oslex.quote(each)}" for each in assignments)

@@ -77,6 +77,7 @@ def _figures(report: Report) -> Row:
         "energy_uj": report.energy_estimate.total_uj,
         "relative_error": max(errors, default=None),
         "bottleneck": as_written[longest_first(as_written)[0]].bottleneck,
+        "warnings": report.warnings,
     }
 
 
@@ -110,6 +111,8 @@ def key_of(job: Job, digest: Callable[[Path], str]) -> str:
         model_version(),
         job.timing_only,
         job.replay,
+        workload.warnings,
+        workload.foreign_times,
         workload.seed,
         workload.resident_inputs,
         workload.hardware.model_dump(),

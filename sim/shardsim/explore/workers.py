@@ -1,22 +1,23 @@
 """Evaluates points in worker processes on this machine."""
 
+import multiprocessing
 import os
-import signal
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
+from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 import loky
 
 from shardsim.config.errors import InputError
+from shardsim.explore.lifeline import follow_parent
 from shardsim.explore.points import Job, evaluate, failed
 from shardsim.results.sweep import Row
 
 _ATTEMPTS = 2
-_IDLE_S = 10  # after which a worker leaves, so that none outlives a parent that was killed
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -24,6 +25,9 @@ class Workers(Protocol):
     count: int
 
     def submit(self, job: Job) -> Future[Row]: ...
+
+    def check(self) -> None:
+        """Raises an error if the jobs that were submitted can no longer finish."""
 
 
 class _Processes:
@@ -34,6 +38,7 @@ class _Processes:
         self._threads = ThreadPoolExecutor(count)
         self._processes: dict[int, Any] = {}
         self._lock, self._closed = threading.Lock(), False
+        self._lifeline, self._our_end = multiprocessing.Pipe(duplex=False)
 
     def submit(self, job: Job) -> Future[Row]:
         # Importing them compiles them, here and once rather than in every worker.
@@ -42,12 +47,17 @@ class _Processes:
             import_module("shardsim.tensors.rounding")
         return self._threads.submit(self._evaluate, job)
 
+    def check(self) -> None:
+        """Does nothing, since a process that dies is replaced."""
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
             for process in self._processes.values():
                 process.shutdown(kill_workers=True)
         self._threads.shutdown(cancel_futures=True)
+        self._lifeline.close()
+        self._our_end.close()
 
     def _evaluate(self, job: Job) -> Row:
         thread = threading.get_ident()
@@ -57,7 +67,7 @@ class _Processes:
                     if self._closed:
                         break
                     if thread not in self._processes:
-                        self._processes[thread] = _new_process()
+                        self._processes[thread] = _new_process(self._lifeline)
                     future: Future[Row] = self._processes[thread].submit(evaluate, job)
                 return future.result()
             except loky.BrokenProcessPool:
@@ -66,14 +76,13 @@ class _Processes:
         return failed("its worker died twice, perhaps for lack of memory; try fewer --jobs")
 
 
-def _new_process() -> Any:
+def _new_process(lifeline: Connection) -> Any:
     # Unlike multiprocessing's, a loky worker does not run the user's script again.
     return loky.ProcessPoolExecutor(
         1,
-        timeout=_IDLE_S,
         env={name: os.environ.get(name, value) for name, value in _ONE_THREAD.items()},
-        initializer=signal.signal,
-        initargs=(signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is the parent's to handle
+        initializer=follow_parent,
+        initargs=(lifeline,),
     )
 
 

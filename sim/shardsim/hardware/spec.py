@@ -219,6 +219,7 @@ class Hardware(Settings):
 
     name: Text = "custom"
     description: Text = ""
+    warnings: Texts = ()
     notes: Texts = ()
     clock_mhz: Megahertz = 1000
     chips: Annotated[Count, Field(le=MAX_CHIPS)] = 1

@@ -30,9 +30,8 @@ def assemble(draft: Draft, name: str, description: str) -> Imported:
     notes = [*draft.notes, *_omissions(tallies)]
     caveats = {"warnings": draft.warnings or None, "notes": notes or None}
     labels = {"name": name, "description": description} | caveats
-    return Imported(
-        draft.format, _tidied(labels | {"hardware": draft.hardware} | sections), tallies
-    )
+    workload = _tidied(labels | {"hardware": draft.hardware} | sections)
+    return Imported(draft.format, workload, tallies, draft.warnings + draft.data_warnings)
 
 
 def _leave_out_refused(draft: Draft, hardware: Hardware) -> None:

@@ -18,6 +18,7 @@ def read(path: Path, selection: Selection) -> Draft:
     file = open_data(path)
     draft = Draft(FORMAT, selection.hardware or "reference")
     draft.notes.append("The file holds only data: these ops are a first guess, for you to edit.")
+    draft.data_warnings += file.warnings
     used_up = _GROUPINGS if file.row_splits is not None else ()
     draft.entries = [_entry(draft, file, name) for name in file.arrays if name not in used_up]
     operands = {value.name for entry in draft.entries for value in entry.operands}

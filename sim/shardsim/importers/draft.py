@@ -69,5 +69,6 @@ class Draft:
     params: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # on what had to be assumed
     warnings: list[str] = field(default_factory=list)  # on what may have been read wrongly
+    data_warnings: list[str] = field(default_factory=list)  # which each run will find for itself
     resident_inputs: bool = False
     tallies: list[Tally] | None = None  # set if the file's own items are not its entries

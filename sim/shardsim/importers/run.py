@@ -63,7 +63,8 @@ def _draft(file: Path, selection: Selection) -> Draft:
     raise InputError(
         "the format is not one that Shardsim knows",
         "give a TT-Metal profiler CSV (with an OP CODE column), MLIR text, a NoC trace, a "
-        "SCALE-Sim topology (with M, N and K columns), arrays, or ids with one sample a line",
+        "SCALE-Sim topology (with M, N and K, or IFMAP, columns), arrays, or ids with one "
+        "sample a line",
         place=str(file),
     )
 

@@ -1,50 +1,145 @@
-"""Imports SCALE-Sim's GEMM topology: each row has a layer's name, M, N, K and perhaps sparsity."""
+"""Imports SCALE-Sim's topologies, in which each row is a layer: a GEMM, or a convolution."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from shardsim.config.errors import InputError
-from shardsim.config.tables import Row, find_table
+from shardsim.config.integers import ceil_div
+from shardsim.config.tables import Row, find_table, is_total, missing_cells
 from shardsim.importers.draft import Draft, Entry, Selection, Value
 
 FORMAT = "SCALE-Sim topology"
 
+_GEMM = ("m", "n", "k")
+# A heading only has to start like one of these, since files say both "Stride" and "Strides".
+_CONVOLUTION = ("ifmap h", "ifmap w", "filter h", "filter w", "channel", "num filter", "stride")
+_SUMMARY = re.compile(r"|sum|average|avg|mean|.*\btotals?\b.*", re.IGNORECASE)
+
+
+class _Sizes(NamedTuple):
+    batch: int
+    m: int
+    n: int
+    k: int
+
 
 def read(text: str, source: str, selection: Selection) -> Draft | None:
-    """Returns the draft of a GEMM topology, or None if the text is not a topology."""
-    rows = find_table(text, source, lambda headings: {"m", "n", "k"} <= set(headings))
+    """Returns the draft of a topology, or None if the text is not one."""
+    rows = find_table(text, source, lambda headings: _is_gemm(headings) or _is_conv(headings))
     if rows is None:
-        if find_table(text, source, lambda headings: "ifmap height" in headings) is not None:
-            fix = "give a GEMM topology, with the columns Layer, M, N and K"
-            raise InputError("this topology is of convolutions", fix, place=source)
         return None
-    draft = Draft(FORMAT, selection.hardware or "reference", list(map(_entry, rows)))
+    draft = Draft(FORMAT, selection.hardware or "reference")
     draft.notes.append("A topology gives no dtypes, so bf16 is assumed.")
-    if sparse := sum(_is_sparse(row) for row in rows):
+    layers = _without_totals(rows, draft)
+    draft.entries = list(map(_entry, layers))
+    draft.warnings += [*missing_cells(layers), *_unread_columns(layers)]
+    if any(entry.source == "convolution" for entry in draft.entries):
+        draft.notes.append(
+            "Each convolution runs as its im2col matmul; the time to build that matrix is left out."
+        )
+    if sparse := sum(_is_sparse(row) for row in layers):
         draft.notes.append(
             f"N:M sparsity is not modelled. Sparse layers that run as dense: {sparse}."
         )
     return draft
 
 
-def _entry(row: Row) -> Entry:
-    m, n, k = (row.count(loop) for loop in "mnk")
-    name = _other_cells(row)[0] or "layer"
-    op = {
-        "op": "matmul",
-        "lhs": Value(f"{name}_lhs", {"shape": [m, k], "dtype": "bf16"}),
-        "rhs": Value(f"{name}_rhs", {"shape": [k, n], "dtype": "bf16"}),
-    }
-    return Entry("GEMM", row.place, Value(name), op)
+def _is_gemm(headings: list[str]) -> bool:
+    return set(_GEMM) <= set(headings)
+
+
+def _is_conv(headings: list[str]) -> bool:
+    return any(heading.startswith("ifmap ") for heading in headings)
+
+
+def _size_headings(row: Row) -> list[str]:
+    """Returns the headings of the columns that give a layer's sizes."""
+    headings = list(row.cells)
+    if _is_gemm(headings):
+        return [heading for heading in headings if heading in _GEMM or heading.startswith("batch")]
+    return [heading for heading in headings if heading.startswith((*_CONVOLUTION, "batch"))]
 
 
 def _other_cells(row: Row) -> list[str]:
-    """Returns the row's cells other than M, N and K, the first of which is the layer's name.
+    """Returns the row's cells other than its sizes, the first of which is the layer's name.
 
     A cell with no heading comes last, since that is how pandas writes its index.
     """
-    headings = [heading for heading in row.cells if heading not in ("m", "n", "k")]
-    headings.sort(key=lambda heading: heading == "")
-    return [row[heading] for heading in headings] or [""]
+    headings = [heading for heading in row.cells if heading not in _size_headings(row)]
+    return [row[heading] for heading in sorted(headings, key=lambda each: each == "")] or [""]
+
+
+def _name(row: Row) -> str:
+    return _other_cells(row)[0]
+
+
+def _without_totals(rows: list[Row], draft: Draft) -> list[Row]:
+    """Leaves out the rows that a spreadsheet's user has added to sum up the others."""
+    layers: list[Row] = []
+    for row in rows:
+        name = _name(row)
+        is_labelled = bool(_SUMMARY.fullmatch(name)) and any(map(_name, layers))
+        if is_total(name) or (is_labelled and _sums_up(row, layers)):
+            draft.notes.append(f"The row at {row.place} is a total, so it is no layer.")
+            continue
+        is_last = row is rows[-1] and len(layers) > 1
+        if (is_labelled and name) or (is_last and _sums_up(row, layers)):
+            draft.warnings.append(
+                f"{row.place}: this row was read as a layer; if it sums up the others, remove it."
+            )
+        layers.append(row)
+    return layers
+
+
+def _sums_up(row: Row, above: list[Row]) -> bool:
+    """Returns whether each size that the row gives is the sum of its column."""
+    given = [heading for heading in _size_headings(row) if row[heading]]
+    return all(row.number(h) == sum(each.number(h) or 0 for each in above) for h in given)
+
+
+def _entry(row: Row) -> Entry:
+    is_gemm = _is_gemm(list(row.cells))
+    batch = next((row.count(h) for h in row.cells if h.startswith("batch") and row[h]), 1)
+    sizes = _Sizes(batch, *map(row.count, _GEMM)) if is_gemm else _im2col(row, batch)
+    name = _name(row) or "layer"
+    batches = [sizes.batch] if sizes.batch > 1 else []
+    op = {
+        "op": "matmul",
+        "lhs": Value(f"{name}_lhs", {"shape": [*batches, sizes.m, sizes.k], "dtype": "bf16"}),
+        "rhs": Value(f"{name}_rhs", {"shape": [*batches, sizes.k, sizes.n], "dtype": "bf16"}),
+        "indexing_maps": "bmk,bkn->bmn" if batches else None,
+    }
+    return Entry("GEMM" if is_gemm else "convolution", row.place, Value(name), op)
+
+
+def _im2col(row: Row, images: int) -> _Sizes:
+    """Returns the matmul with a row for each output pixel, and a column for each filter."""
+
+    def size(start: str) -> int:
+        return row.count(next((h for h in row.cells if h.startswith(start)), start))
+
+    pixels, window = images, 1
+    for axis in "hw":
+        ifmap, taps = size(f"ifmap {axis}"), size(f"filter {axis}")
+        if taps > ifmap:
+            problem = f"a filter of {taps} does not fit in an IFMAP of {ifmap}"
+            raise InputError(problem, "give the IFMAP's size with its padding", place=row.place)
+        own = f"stride {axis}"
+        stride = size(own if any(h.startswith(own) for h in row.cells) else "stride")
+        pixels *= ceil_div(ifmap - taps, stride) + 1  # SCALE-Sim counts a window that overhangs
+        window *= taps
+    if "DP" in _name(row):  # SCALE-Sim's mark of a depthwise layer, whose channels stay apart
+        return _Sizes(size("channel"), pixels, size("num filter"), window)
+    return _Sizes(1, pixels, size("num filter"), window * size("channel"))
+
+
+def _unread_columns(rows: list[Row]) -> Iterator[str]:
+    """Yields a warning for a column that counts how often a layer runs, which has no effect."""
+    for heading in rows[0].cells if rows else ():
+        is_count = re.fullmatch(r"b|count|heads|groups?|repeats?|times|dilation|padding", heading)
+        if is_count and any(row[heading] not in ("", "0", "1") for row in rows):
+            yield f"{rows[0].place}: the column '{heading}' was not read; SCALE-Sim has none such."
 
 
 def _is_sparse(row: Row) -> bool:

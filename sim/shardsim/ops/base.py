@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from shardsim.config.errors import Key
 from shardsim.config.model import Settings, Text, Texts, one_of
-from shardsim.config.numbers import Nanoseconds, evaluate
+from shardsim.config.numbers import Nanoseconds, element
 from shardsim.config.scope import scope_of
 from shardsim.ops.context import Context, Memories, Need
 from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues
@@ -40,7 +40,7 @@ def _number_or_name(value: object, info: ValidationInfo) -> object:
     is_name = isinstance(value, str) and value.replace(".", "_").isidentifier()
     if is_name and not str(value).startswith(".") and value not in params:
         return _tensor_name(str(value), info)
-    return evaluate(value, params)
+    return element(value, info)
 
 
 # Keys of these types name tensors and ops. Inside a repeat they are read as that round's names.

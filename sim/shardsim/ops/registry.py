@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from shardsim.config.errors import InputError, under
+from shardsim.config.expressions import Params
 from shardsim.config.model import choose
-from shardsim.config.numbers import Params
 from shardsim.ops.base import Op
 from shardsim.ops.copies import Concat, Reshard
 from shardsim.ops.elementwise import Elementwise

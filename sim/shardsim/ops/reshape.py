@@ -8,7 +8,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import Integer, sizes
+from shardsim.config.numbers import Integer
+from shardsim.config.short_forms import sizes
 from shardsim.ops.base import Needs, Operand
 from shardsim.ops.context import Context, Memories, Need
 from shardsim.ops.plan import OUTPUT, Arrangements, Plan, Port, PortValues, Summary, Tensors

@@ -126,7 +126,15 @@ TaskGraph = Graph[Task]
 
 def warnings_of(graph: TaskGraph) -> list[str]:
     """Returns what should not be trusted in a report of this graph."""
-    return list(dict.fromkeys(graph.workload.warnings))
+    workload = graph.workload
+    warnings = [*workload.warnings, *workload.hardware.warnings, workload.foreign_times]
+    warned: set[str] = set()
+    for name, each in graph.inputs.items():
+        shared = workload.repeats.get(name, name)  # one round speaks for the others
+        if shared not in warned and (found := list(each.warnings())):
+            warnings += found
+            warned.add(shared)
+    return [warning for warning in dict.fromkeys(warnings) if warning]
 
 
 def notes_of(graph: TaskGraph) -> list[str]:

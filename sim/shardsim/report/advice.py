@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.config.writing import set_flags
-from shardsim.report.summary import text_table, title
+from shardsim.report.summary import text_table, title, warning_lines
 from shardsim.report.units import change, duration
 from shardsim.results.explanation import Explanation, Trial
 
@@ -14,6 +14,7 @@ from shardsim.results.explanation import Explanation, Trial
 def advice(explanation: Explanation) -> Iterator[RenderableType]:
     """Yields the effect of doubling each resource, then the software changes that help."""
     base = explanation.base
+    yield from warning_lines(base.warnings)
     yield Text(f"{title(base)}: {duration(base.time_ns)}", "bold")
     rows = [
         (trial.label, duration(trial.time_ns), change(base.time_ns, trial.time_ns))

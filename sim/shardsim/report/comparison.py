@@ -6,12 +6,12 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from shardsim.report.summary import describe_error, text_table, title
+from shardsim.report.summary import describe_error, text_table, title, warning_lines
 from shardsim.report.tables import flattened
 from shardsim.report.units import change, duration, energy, size
 from shardsim.results.fields import OpResult, Report
 
-_LABELS = ("name", "description", "notes")
+_LABELS = ("name", "description", "warnings", "notes")
 _FIGURES: dict[str, tuple[Callable[[OpResult], Any], Callable[[Any], str]]] = {
     "time": (lambda op: op.time_ns, duration),
     "bottleneck": (lambda op: op.bottleneck, str),
@@ -33,6 +33,7 @@ def comparison(a: Report, b: Report) -> RenderableType:
         change(a.time_ns, b.time_ns),
     )
     return Group(
+        *warning_lines([*(f"A: {w}" for w in a.warnings), *(f"B: {w}" for w in b.warnings)]),
         Text(f"A: {title(a)}\nB: {title(b)}", "bold"),
         text_table(("input", "A", "B"), inputs)
         if inputs

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from shardsim.report.summary import text_table
+from shardsim.report.summary import text_table, warning_lines
 from shardsim.report.units import counted
 from shardsim.results.importing import Imported, Tally
 
@@ -17,6 +17,7 @@ def import_summary(imported: Imported) -> Iterator[RenderableType]:
     workload = imported.workload
     hardware = workload["hardware"]
     chip = hardware if isinstance(hardware, str) else f"part of {hardware['extends']}"
+    yield from warning_lines(imported.warnings)
     yield Text(f"{imported.format}: {counted(len(workload['ops']), 'op')} on {chip}", "bold")
     rows = [
         (tally.source, f"{tally.count:,}", _share(tally), _fate(tally))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from shardsim.config.writing import yaml_text
 from shardsim.report import rendering
 from shardsim.results.fields import OpResult, Report
-from shardsim.results.run import OUTPUTS_FILE, TRACE_FILE, Run, load_run, run_writers
+from shardsim.results.run import OUTPUTS_FILE, REPORT_FILE, TRACE_FILE, Run, load_run, run_writers
 from shardsim.results.sweep import SweepTable
 from shardsim.results.writing import content_writer, write_files
 
@@ -53,7 +53,9 @@ class Result:
         """Writes the run into a folder, in place of any earlier run there."""
         writers = rendering.files(self.report, plots=plots)
         writers |= run_writers(Run(self.report, self.outputs, self._trace))
-        write_files(Path(dir), writers, stale=(OUTPUTS_FILE, TRACE_FILE, *rendering.PICTURE_FILES))
+        # The report leaves first and arrives last, so all that stands beside it is of its own run.
+        names = (REPORT_FILE, OUTPUTS_FILE, TRACE_FILE, *rendering.PICTURE_FILES, *writers)
+        write_files(Path(dir), writers, stale=names)
 
     def _repr_html_(self) -> str:
         return rendering.notebook_html(self.report)

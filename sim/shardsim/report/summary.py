@@ -32,6 +32,7 @@ def summary(report: Report) -> RenderableType:
     )
     notes = [Text(f"Note: {note}", "yellow") for note in report.notes]
     return Group(
+        *warning_lines(report.warnings),
         Text(headline, "bold"),
         _op_table(report),
         _details(report),
@@ -41,6 +42,12 @@ def summary(report: Report) -> RenderableType:
         Text(f"Energy, as a first-order estimate: {energy(report.energy_estimate.total_uj)}"),
         *notes,
     )
+
+
+def warning_lines(warnings: Sequence[str]) -> list[Text]:
+    """Returns the lines that come before all else: each warning, and then a blank one."""
+    lines = [Text.assemble(("Warning: ", "bold red"), warning) for warning in warnings]
+    return [*lines, Text()] if lines else []
 
 
 def title(report: Report) -> str:

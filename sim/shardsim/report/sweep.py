@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
+from shardsim.report.summary import warning_lines
 from shardsim.report.units import labelled
 from shardsim.results.sweep import SweepTable
 
@@ -20,6 +21,7 @@ def headline(sweep: SweepTable) -> str:
 
 
 def sweep_summary(sweep: SweepTable) -> Iterator[RenderableType]:
+    yield from warning_lines(sweep.warnings)
     yield Text(headline(sweep), "bold")
     if front := sweep.pareto:
         yield Text("The best:" if len(sweep.objectives) == 1 else "Points that no other beats:")

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from shardsim.config.writing import set_flags
 from shardsim.report.result import TuneResult
-from shardsim.report.summary import describe_error, listed_ops, text_table, title
+from shardsim.report.summary import describe_error, listed_ops, text_table, title, warning_lines
 from shardsim.report.units import change, duration
 from shardsim.results.fields import OpResult, Report, TensorResult, ops_as_written, simulated_ops
 
@@ -26,6 +26,7 @@ _FIDELITIES = {"lofi": "LoFi", "hifi2": "HiFi2", "hifi3": "HiFi3", "hifi4": "HiF
 def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     before, after = tuning.before.report, tuning.after.report
     times = f"{duration(before.time_ns)} -> {duration(after.time_ns)}"
+    yield from warning_lines(list(dict.fromkeys(before.warnings + after.warnings)))
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
     earlier = ops_as_written(before)

@@ -22,3 +22,4 @@ class Imported:
     format: str
     workload: dict[str, Any]
     tallies: list[Tally]
+    warnings: list[str]

@@ -5,6 +5,7 @@ import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -80,7 +81,10 @@ def load_run(path: str | os.PathLike[str]) -> Run:
 
 
 def _write_report(report: Report, file: BinaryIO) -> None:
-    text = json.dumps(report.model_dump(mode="json"), indent=1, allow_nan=False)
+    # JSON has no infinity or NaN, which a workload's values may be, so those are written as text.
+    workload = json.loads(json.dumps(report.workload), parse_constant=str)
+    data = report.model_dump(mode="json") | {"workload": workload}
+    text = json.dumps(data, indent=1, allow_nan=False)
     file.write(_NUMBER_LIST.sub(lambda match: "".join(match[0].split()), text).encode() + b"\n")
 
 
@@ -93,12 +97,30 @@ def _write_outputs(outputs: Mapping[str, NDArray[Any]], file: BinaryIO) -> None:
 
 
 def _saved_outputs(file: Path) -> Outputs:
-    def read(name: str) -> NDArray[Any]:
-        with np.load(file, allow_pickle=False) as archive:
-            array: NDArray[Any] = archive[name]
-            return array
-
-    if not zipfile.is_zipfile(file):
+    if not file.exists():
         return Outputs({})
-    with np.load(file, allow_pickle=False) as archive:
-        return Outputs({name: partial(read, name) for name in archive.files})
+    with _opened_outputs(file) as archive:
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+    return Outputs({name: partial(_read_output, file, each) for name, each in members.items()})
+
+
+def _read_output(file: Path, member: zipfile.ZipInfo) -> NDArray[Any]:
+    # The entry dates from when the run was loaded, so its checksum also rejects a later run's data.
+    with _opened_outputs(file) as archive, archive.open(member) as content:
+        array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
+        content.read()  # the checksum is compared only at the end
+        return array
+
+
+@contextmanager
+def _opened_outputs(file: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            yield archive
+    except MemoryError:
+        raise
+    except Exception as error:  # damage shows as any of many kinds, from zipfile or NumPy
+        raise InputError(
+            f"{file} is damaged, or has changed since it was opened: {error}",
+            "run the workload again, or delete the file to open the report alone",
+        ) from None

@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from operator import le
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -34,6 +34,7 @@ class SweepTable:
     objectives: dict[str, Direction]
     rows: list[Row]
     commands: list[str]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def pareto(self) -> list[Row]:

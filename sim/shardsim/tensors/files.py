@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +33,7 @@ class DataFile:
     arrays: dict[str, Callable[[], Array]]
     main: str | None = None  # the array that is meant if none is named
     row_splits: Ints | None = None  # for text: where each line starts and ends in the main array
+    warnings: list[str] = field(default_factory=list)
 
     def name_of(self, key: str | None, default_key: str) -> str:
         """Returns the name of the array to read, and refuses one that the file lacks.
@@ -132,9 +133,10 @@ def _open_safetensors(path: Path) -> DataFile:
 
 
 def _open_text(path: Path) -> DataFile:
-    ids, splits = parse_samples(read_text(path, fix="save it with numpy.save"), str(path))
+    samples = parse_samples(read_text(path, fix="save it with numpy.save"), str(path))
+    ids, splits = samples.numbers, samples.row_splits
     arrays = {"ids": lambda: ids, "offsets": lambda: splits[:-1], "row_splits": lambda: splits}
-    return DataFile(path, dict(arrays), "ids", splits)
+    return DataFile(path, dict(arrays), "ids", splits, samples.warnings)
 
 
 def _check_room(name: str, size_bytes: int) -> None:

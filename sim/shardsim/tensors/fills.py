@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError, under
 from shardsim.config.model import Settings, one_of
-from shardsim.config.numbers import Count, Exact, NonNegative, Number
+from shardsim.config.numbers import Count, Element, NonNegative, Number
 from shardsim.tensors import zipf
 from shardsim.tensors.dtypes import (
     Array,
@@ -25,6 +25,7 @@ from shardsim.tensors.dtypes import (
     is_integer,
     storage,
 )
+from shardsim.tensors.losses import Loss, loss
 from shardsim.tensors.values import TensorType, Values, chunks, zeros
 
 FillKind = Literal["uniform", "normal", "zipf", "constant", "zeros", "ones", "arange"]
@@ -35,6 +36,7 @@ _KEYS_BY_KIND: dict[FillKind, set[str]] = {
     "zipf": {"exponent", "high", "repeat", "window", "sorted"},
     "constant": {"value"},
 }
+PROBED_VALUES = 1000
 _MAX_REPEAT_CHAIN = 4096
 _LARGEST_NARROW = 1e30  # well within float32
 
@@ -47,7 +49,7 @@ class Fill(Settings):
     high: Number | None = None
     mean: Number = 0
     std: NonNegative = 1
-    value: Exact = 0
+    value: Element = 0
     exponent: NonNegative = 1
     repeat: Annotated[NonNegative, Field(le=0.99)] = 0
     window: Count = 1024
@@ -110,6 +112,21 @@ class Generated(Values):
         array, type = zeros(self.type), self.type
         self._draw(np.arange(type.rows), array.reshape(type.rows, type.columns))
         return array
+
+    def loss(self) -> Loss | None:
+        """Returns what the dtype destroys of `PROBED_VALUES` values that stand for all of them."""
+        kind, dtype = self.fill.kind, self.type.dtype
+        if kind == "arange":
+            drawn = np.linspace(0, max(self.type.size - 1, 0), PROBED_VALUES).astype(np.int64)
+        elif is_integer(dtype) and kind in ("uniform", "zipf"):
+            return None  # their range was checked
+        else:
+            drawn = Generated(TensorType((PROBED_VALUES,), "f64"), self.fill, "").dense()
+        try:
+            converted = convert(drawn, dtype)
+        except InputError:  # which the values themselves will raise, if they are ever drawn
+            return None
+        return loss(drawn, converted, dtype, exact=is_integer(dtype) and kind != "normal")
 
     def _draw(self, indices: Ints, matrix: Array) -> None:
         """Writes the rows at `indices` into `matrix`."""

@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from shardsim.config.errors import InputError
 from shardsim.config.model import Settings, Text
-from shardsim.config.numbers import Index, sizes
+from shardsim.config.numbers import Index
+from shardsim.config.short_forms import sizes
 from shardsim.tensors.dtypes import DType
 from shardsim.tensors.fills import Fill
 from shardsim.tensors.memory import Memory

@@ -1,6 +1,6 @@
 """A workload's input tensors: from files, from the caller, written out, or generated."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from shardsim.config.errors import CapacityError, InputError, suggest, under
 from shardsim.config.host import check_host_memory
 from shardsim.tensors.dtypes import Array, Ints, check_range, convert, dtype_of, is_integer, storage
 from shardsim.tensors.files import matching_files, open_data
-from shardsim.tensors.fills import Fill, Generated
+from shardsim.tensors.fills import PROBED_VALUES, Fill, Generated
+from shardsim.tensors.losses import Loss, loss
 from shardsim.tensors.spec import TensorSpec
 from shardsim.tensors.values import Stored, TensorType, Values
 from shardsim.workload.loading import Workload
@@ -31,6 +32,8 @@ class Input:
         self._given = given is not None
         self._values: Values | None = None
         self.row_splits: Ints | None = None
+        self._warnings: list[str] = []
+        self._is_typed = given is None and spec.file is None  # so its numbers have no width
         with workload.locations.locating(), under("tensors", name):
             folder = workload.locations.folder_of(("tensors", name, "file"))
             from_file = spec.file is not None and given is None
@@ -68,8 +71,10 @@ class Input:
         if not is_integer(self.type.dtype):
             array = array.astype(np.float64)
             if not (np.isfinite(array) & (array == np.floor(array))).all():
+                first = array[~np.isfinite(array) | (array != np.floor(array))][0]
                 raise InputError(
-                    f"'{self.name}' holds fractions, which cannot be ids", "use dtype: i32"
+                    f"'{self.name}' holds fractions such as {first:g}, which cannot be ids",
+                    "give whole numbers, with no thousands separators",
                 )
         return array.astype(np.int64)
 
@@ -86,6 +91,19 @@ class Input:
             described
             | self.spec.model_dump(include={"file", "key"}, exclude_none=True)
             | ({} if self.spec.file else {"values": self._array.tolist()})
+        )
+
+    def warnings(self) -> Iterator[str]:
+        """Yields what is doubtful in how its values were read, and in any made so far."""
+        yield from self._warnings
+        if isinstance(self._values, Generated) and (lost := self._values.loss()):
+            yield self._loss_warning(f"about {lost.destroyed / PROBED_VALUES:.0%} of its", lost)
+
+    def _loss_warning(self, count: str, lost: Loss) -> str:
+        return self._workload.locations.warning(
+            ("tensors", self.name, "dtype"),
+            f"{self.type.dtype} destroys {count} values, which {lost.fate}, and no error that is "
+            "reported counts that; scale them, or use a dtype that holds them.",
         )
 
     def _made(self, id_limit: int | None, *, whole: bool) -> Values:
@@ -106,7 +124,11 @@ class Input:
                 and self._array.dtype.itemsize != storage(type.dtype).itemsize
             ):
                 check_range(self._array, type.dtype)
-            return Stored(convert(self._array, type.dtype).reshape(type.shape), type.dtype)
+            converted = convert(self._array, type.dtype)
+        if lost := loss(self._array, converted, type.dtype, exact=whole or is_integer(type.dtype)):
+            count = f"{lost.destroyed:,} of its {type.size:,}"
+            self._warnings.append(self._loss_warning(count, lost))
+        return Stored(converted.reshape(type.shape), type.dtype)
 
     def _read(self, given: ArrayLike | None) -> Array | None:
         spec = self.spec
@@ -114,11 +136,17 @@ class Input:
             data = open_data(self.files[0])
             name = data.name_of(spec.key, self.name)
             self.row_splits = data.row_splits if name == data.main else None
+            self._warnings += data.warnings
+            self._is_typed = data.row_splits is not None and data.read(name).dtype.kind == "f"
             return data.read(name)
         if given is None and spec.values is None:
             return None
         try:
             array = np.asarray(spec.values if given is None else given)
+            if gaps := array.dtype.kind == "O" and array.ravel().tolist().count(None):
+                text = f"null, which {gaps:,} of them are, was read as NaN; write .nan for that."
+                key = "tensors", self.name, "values"
+                self._warnings.append(self._workload.locations.warning(key, text))
             return array.astype(np.float64) if array.dtype.kind in "UO" else array
         except (ValueError, TypeError):
             fix = "give numbers in lists of equal length, such as [[1, 2], [3, 4]]"
@@ -137,7 +165,7 @@ class Input:
                 )
             return type
         own = dtype_of(array.dtype)
-        if not self._given and spec.file is None:  # typed numbers carry no width of their own
+        if self._is_typed:
             own = "i32" if is_integer(own) else "f32"
         type = TensorType(array.shape if spec.shape is None else spec.shape, spec.dtype or own)
         axes = [[size for size in shape if size != 1] for shape in (array.shape, type.shape)]

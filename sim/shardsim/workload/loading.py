@@ -10,9 +10,11 @@ from pydantic import Field
 
 from shardsim.config.document import Document
 from shardsim.config.errors import InputError, suggest, under
+from shardsim.config.expressions import evaluate
 from shardsim.config.model import Settings, Text, Texts
-from shardsim.config.numbers import ANY_UNIT, Index, evaluate
-from shardsim.config.shipped import read_named, with_bases
+from shardsim.config.numbers import Index
+from shardsim.config.shipped import extended, merged, read_named
+from shardsim.config.units import ANY_UNIT, doubtful_units
 from shardsim.hardware.loading import HardwareSource, hardware_document, parse_hardware
 from shardsim.hardware.spec import Hardware
 from shardsim.ops.base import Op
@@ -50,8 +52,22 @@ class Workload:
     ops: dict[str, Op]  # in the order that they are dispatched
     repeats: dict[str, str]  # for each repeated op or tensor, its name without the rounds' numbers
     hardware: Hardware
+    measured_on: Hardware | None  # the chip that any `measured_ns` in the workload belongs to
     document: Document  # as written, with any overrides other than the hardware's
     locations: Document  # where the keys of each tensor and op were written, by full name
+
+    @property
+    def foreign_times(self) -> str:
+        """Returns a warning if the measured times are another chip's, or else ""."""
+        labels = {"name", "description", "warnings", "notes"}
+        own, used = self.measured_on, self.hardware
+        if own is None or own.model_dump(exclude=labels) == used.model_dump(exclude=labels):
+            return ""
+        changed = "that chip with your changes" if own.name == used.name else used.name
+        return (
+            f"The measured times are those of {own.name}, the workload's own chip, and not of "
+            f"{changed}. So a miss against them is no error of the model."
+        )
 
     def __repr__(self) -> str:
         return f"<Workload {self.name} on {self.hardware.name}: ops {list(self.ops)}>"
@@ -79,7 +95,7 @@ def resolve(
     """Loads a workload. The caller supplies `given_tensors`, which the file need not declare."""
     own = {key: value for key, value in overrides.items() if not key.startswith("hardware.")}
     of_chip = {key.removeprefix("hardware."): overrides[key] for key in overrides if key not in own}
-    original = _document(source)
+    original, measured_on = _opened(source)
     document = overridden(original, own)
     if hardware is None and "hardware" in own:
         hardware = own["hardware"]  # typed by the user, so not relative to the workload's file
@@ -101,10 +117,11 @@ def resolve(
         ops = {name: ops[name] for name in run_order(ops, tensors)}
         chip = hardware_document(hardware) if hardware is not None else _own_hardware(document)
     _check_given(given_tensors, flat.tensors, ops)
+    without_chip = document.data | {"hardware": None}  # the chip keeps its own warnings
     return Workload(
         sections.name,
         sections.description,
-        sections.warnings,
+        (*sections.warnings, *doubtful_units(replace(document, data=without_chip))),
         sections.notes,
         sections.seed,
         sections.resident_inputs,
@@ -113,21 +130,35 @@ def resolve(
         ops,
         flat.repeats,
         parse_hardware(chip, of_chip),
+        measured_on if any(op.measured_ns for op in ops.values()) else None,
         document,
         flat.locations,
     )
 
 
-def _document(source: WorkloadSource) -> Document:
+def _opened(source: WorkloadSource) -> tuple[Document, Hardware | None]:
+    """Returns a workload as written, and the chip that its measured times belong to."""
     if isinstance(source, Workload):
-        return source.document
+        return source.document, source.measured_on
     keys = WorkloadKeys.model_fields
     own = (
         Document(dict(source))
         if isinstance(source, Mapping)
         else read_named(source, "workloads", keys)
     )
-    return with_bases(own, "workloads", keys)
+    chain = extended(own, "workloads", keys)
+    for position, document in enumerate(chain):
+        if any(key[-1] == "measured_ns" and value for key, value in document.leaves()):
+            return merged(chain), _chip_of(merged(chain[position:]))
+    return merged(chain), None
+
+
+def _chip_of(document: Document) -> Hardware:
+    """Returns a workload's own chip, or else just its name, since another may run in its place."""
+    try:
+        return parse_hardware(_own_hardware(document), {})
+    except InputError:
+        return Hardware(name=str(document.data.get("hardware")))
 
 
 def _own_hardware(document: Document) -> Document:

@@ -4,7 +4,7 @@
 `ops.layers.3.up.dtype` goes among that block's `rounds`, to be applied to round 3 alone.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def overridden(
 class _Search:
     """Follows a dotted name down through the repeats that it starts with."""
 
-    def __init__(self, section: str, overrides: Collection[str], place: str) -> None:
+    def __init__(self, section: str, overrides: Mapping[str, Any], place: str) -> None:
         self._section, self._overrides, self._place = section, overrides, place
 
     def address(self, block: Mapping[str, Any], prefix: str, dotted: str) -> Address:
@@ -68,11 +68,17 @@ class _Search:
         name, inner = split_key(dotted, entries)
         full = f"{self._section}.{prefix}{name}"
         is_added = any(f"{full}{key}" in self._overrides for key in ("", ".op", ".shape", ".file"))
-        if inner and not is_added and name not in entries:
+        # Nothing but a mapping makes an op, so any other value was meant for one that exists.
+        value = self._overrides.get(full, {})
+        is_change = self._section == "ops" and name and not isinstance(value, Mapping)
+        if (is_change or (inner and not is_added)) and name not in entries:
             known = list(self._names(block))
             meant = next((each for each in known if each.endswith(f".{name}")), name)
+            fix = suggest(meant, known)
+            if any(each.startswith(f"{name}=") for each in known):
+                fix = r"write \= for an = in a name"
             key = self._section, prefix + name
-            raise InputError(f"there is no '{name}'", suggest(meant, known), key, self._place)
+            raise InputError(f"there is no '{name}'", fix, key, self._place)
 
     def _names(self, block: Mapping[str, Any]) -> Iterator[str]:
         """Yields the names of a block's entries, and of those in its repeats."""

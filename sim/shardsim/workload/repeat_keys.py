@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from shardsim.config.errors import InputError
+from shardsim.config.expressions import Params, evaluate
 from shardsim.config.model import Settings, Text, Texts
-from shardsim.config.numbers import Count, Params, evaluate
+from shardsim.config.numbers import Count
 
 
 class Carry(Settings):

@@ -11,7 +11,7 @@ from typing import Any
 
 from shardsim.config.document import OVERRIDE, Document, split_key
 from shardsim.config.errors import CapacityError, InputError, Key, suggest, under
-from shardsim.config.numbers import Params, evaluate
+from shardsim.config.expressions import Params, evaluate
 from shardsim.config.scope import Scope
 from shardsim.ops.base import Op
 from shardsim.ops.registry import is_repeat, parse_op

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from shardsim.config.errors import InputError, suggest, under
-from shardsim.config.numbers import ANY_UNIT, evaluate
+from shardsim.config.expressions import evaluate
+from shardsim.config.units import ANY_UNIT
 
-MAX_POINTS = 10_000
+_MOST_VALUES = 10**6  # in one range, of which a search may try only a few
 _RANGE_KEYS = ("from", "to", "step", "times")
 
 Point = dict[str, Any]
@@ -52,9 +53,12 @@ def _range(given: Mapping[str, Any]) -> list[float]:
         steps = (last - first) / step if times is None else math.log(last / first, times)
     except (ZeroDivisionError, ValueError):
         steps = -1
-    if not 0 <= steps < MAX_POINTS:
-        problem = f"it does not get from {first} to {last} within {MAX_POINTS:,} values"
+    if not 0 <= steps < math.inf:
+        problem = f"it never gets from {first} to {last}"
         raise InputError(problem, "use a step or times that leads from one to the other")
+    if steps >= _MOST_VALUES:
+        problem = f"it has {int(steps) + 1:,} values, and a range may have {_MOST_VALUES:,}"
+        raise InputError(problem, "use a larger step or times, or bring the ends closer")
     counts = range(math.floor(steps + 1e-9) + 1)
     values = [first * times**n if times else first + n * step for n in counts]
     return [value if isinstance(value, int) else float(f"{value:.12g}") for value in values]

@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -17,8 +18,11 @@ from shardsim.explore.sweeps.study import Study, SweepSource
 from shardsim.explore.workers import Workers, local_workers
 from shardsim.report.result import SweepResult
 from shardsim.results.sweep import COLUMNS, Row
+from shardsim.results.writing import claimed
 
 _QUEUED_FOR_EACH_WORKER = 2
+_CHECK_INTERVAL_S = 1
+_MOST_WARNINGS = 10
 
 
 def sweep(
@@ -53,19 +57,36 @@ def run_study(
         raise InputError("a scheduler brings its own workers", "leave it out", "jobs")
     rows: dict[int, Row] = {}
     planned, axes = batches(study, rows), list(study.grid.axes)
-    with cluster_workers(scheduler) if scheduler else local_workers(jobs) as workers:
-        store = Store(folder, [*axes, *COLUMNS]) if folder else None
-        runner = _Runner(study, workers, store, rows, progress)
-        for batch in planned:
-            runner.run(batch)
-    order = sorted(rows)
-    commands = [study.command(study.grid.point(index)) for index in order]
-    objectives = dict(study.keys.objectives)
-    result = SweepResult(study.keys.name, axes, objectives, [rows[i] for i in order], commands)
-    if store:
-        progress("Writing", None)
-        store.finish(result, plots=plots)
+    with ExitStack() as stack:
+        if folder:
+            stack.enter_context(claimed(folder))
+        with cluster_workers(scheduler) if scheduler else local_workers(jobs) as workers:
+            store = Store(folder, [*axes, *COLUMNS]) if folder else None
+            runner = _Runner(study, workers, store, rows, progress)
+            for batch in planned:
+                runner.run(batch)
+        order = sorted(rows)
+        result = SweepResult(
+            study.keys.name,
+            axes,
+            dict(study.keys.objectives),
+            [rows[index] for index in order],
+            [study.command(study.grid.point(index)) for index in order],
+            _first_few([*study.warnings, *(each for i in order for each in runner.warnings[i])]),
+        )
+        if store:
+            progress("Writing", None)
+            store.finish(result, plots=plots)
     return result
+
+
+def _first_few(warnings: list[str]) -> list[str]:
+    """Returns the first distinct warnings, since each point may word one in its own way."""
+    distinct = list(dict.fromkeys(warnings))
+    if (more := len(distinct) - _MOST_WARNINGS) <= 1:
+        return distinct
+    last = f"There are {more:,} more warnings; the command of each point shows its own."
+    return [*distinct[:_MOST_WARNINGS], last]
 
 
 class _Runner:
@@ -80,6 +101,7 @@ class _Runner:
         self._study, self._workers, self._store = study, workers, store
         self._rows, self._progress = rows, progress
         self._running: dict[Future[Row], tuple[int, str, Row]] = {}
+        self.warnings: dict[int, list[str]] = {}  # by point
         self._digest = cache(points.file_digest)
         self._started_s, self._simulated = time.monotonic(), 0
 
@@ -107,7 +129,10 @@ class _Runner:
         return None
 
     def _collect(self, *, block: bool) -> None:
-        for future in wait(self._running, None if block else 0, FIRST_COMPLETED).done:
+        while block and not wait(self._running, _CHECK_INTERVAL_S, FIRST_COMPLETED).done:
+            self._workers.check()
+        # A lost scheduler cancels its jobs. Those come last, so that every finished one is kept.
+        for future in sorted(wait(self._running, 0).done, key=Future.cancelled):
             index, key, known = self._running.pop(future)
             error = future.exception()
             outcome = points.crashed(error) if error else future.result()
@@ -126,9 +151,9 @@ class _Runner:
         return {}
 
     def _add(self, index: int, found: Row) -> None:
-        row = (
-            dict.fromkeys([*self._study.grid.axes, *COLUMNS]) | {"reason": "", "reused": 0} | found
-        )
+        row: Row = dict.fromkeys([*self._study.grid.axes, *COLUMNS])
+        row |= {"reason": "", "reused": 0} | found
+        self.warnings[index] = row.pop("warnings", [])
         if row["status"] == "ok":
             row |= self._broken_constraint(row)
         self._rows[index] = row

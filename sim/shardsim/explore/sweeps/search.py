@@ -32,7 +32,8 @@ def _optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise InputError("this search needs Optuna", "pip install 'shardsim[search]'") from None
+        fix = 'run `pip install ".[search]"` in your clone of Shardsim'
+        raise InputError("this search needs Optuna", fix) from None
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     return optuna
 

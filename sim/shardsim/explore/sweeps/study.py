@@ -2,10 +2,10 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
+import oslex
 from pydantic import BeforeValidator, Field
 
 from shardsim.config.document import Document
@@ -14,14 +14,17 @@ from shardsim.config.model import Settings, Text, Texts, listed, one_of
 from shardsim.config.numbers import Count, Index
 from shardsim.config.shipped import read_named
 from shardsim.config.text import resolved
+from shardsim.config.units import doubtful_units
 from shardsim.config.writing import set_flags
-from shardsim.explore.sweeps.axes import MAX_POINTS, Grid, Point, axis_values
+from shardsim.explore.sweeps.axes import Grid, Point, axis_values
 from shardsim.explore.sweeps.constraints import Constraint, check_numeric
 from shardsim.results.sweep import FIGURES, RESOURCES, Direction
 from shardsim.workload.loading import Workload, resolve
 
 SweepSource = str | os.PathLike[str] | Mapping[str, Any]
 Search = Literal["grid", "random", "optuna"]
+
+MAX_POINTS = 10_000
 
 _DIRECTIONS = one_of(Direction, minimize="min", maximize="max")
 _SUBJECTS = ("workload", "hardware")
@@ -72,6 +75,7 @@ class Study:
         else:
             document = read_named(source, "workloads/sweeps", SweepKeys.model_fields)
         self._folder = document.folder
+        self.warnings = list(doubtful_units(document))
         with document.locating():
             self.keys = keys = SweepKeys.parse(document.data)
             axes = {}
@@ -84,7 +88,7 @@ class Study:
             self.constraints = []
             for position, text in enumerate(keys.constraints):
                 with under("constraints", position):
-                    self.constraints.append(Constraint.parse(text, numeric))
+                    self.constraints.append(Constraint(text, numeric))
             for name in keys.objectives:
                 with under("objectives"):
                     check_numeric(name, numeric)
@@ -113,7 +117,7 @@ class Study:
             words += ["--hw", hardware if isinstance(hardware, str) else "HARDWARE"]
         if not self.replay:
             words.append("--no-replay")
-        return f"{shlex.join(words)} {set_flags(overrides)}".strip()
+        return f"{oslex.join(words)} {set_flags(overrides)}".strip()
 
     def _inputs(self, point: Point) -> dict[str, Any]:
         subjects = {key: value for key in _SUBJECTS if (value := getattr(self.keys, key))}
@@ -143,7 +147,9 @@ class Study:
         if self.size > MAX_POINTS:
             raise InputError(
                 f"{self.size:,} points are more than the {MAX_POINTS:,} that a sweep runs",
-                "use search: random or search: optuna, with budget: 500",
+                f"use {MAX_POINTS:,} or less"
+                if budget
+                else "use fewer values, or add search: random and budget: 500",
                 "budget" if budget else "axes",
             )
 

@@ -22,7 +22,7 @@ from shardsim.planning.graph import Task, TaskGraph
 from shardsim.planning.passes import plan, prepare
 from shardsim.report.result import Result, TuneResult
 from shardsim.simulation.run import execute
-from shardsim.workload.loading import Workload, WorkloadSource, resolve
+from shardsim.workload.loading import Workload, WorkloadKeys, WorkloadSource, resolve
 from shardsim.workload.overrides import overridden
 from shardsim.workload.subgraphs import subgraphs
 
@@ -150,6 +150,9 @@ def _standing_alone(workload: Workload, given: Workload) -> dict[str, Any]:
     changes: Overrides = {
         "hardware": chip.name if is_preset else chip.model_dump(exclude_none=True)
     }
+    if workload.foreign_times:  # which the tuned file, with its new chip, could no longer tell
+        written = WorkloadKeys.parse(workload.document.data, workload.params).warnings
+        changes["warnings"] = [*written, workload.foreign_times]
     for name, op in workload.ops.items():
         if op.measured_ns is not None and op != given.ops[name]:  # with other settings
             changes[f"ops.{shared.get(name, name)}.measured_ns"] = None

@@ -13,7 +13,6 @@ from shardsim.importers.mlir.origins import Loss, Origin
 from shardsim.tensors.dtypes import Array, convert, is_block_float
 
 MAX_LISTED = 300_000  # numbers and lists in one workload, since every run reads them as YAML
-_LARGEST_FILL = 1e308  # so infinities and NaN are listed
 
 
 def give_values(draft: Draft, origins: dict[Value, Origin]) -> None:
@@ -31,7 +30,7 @@ def give_values(draft: Draft, origins: dict[Value, Origin]) -> None:
         numbers = _converted(origin.content, value.keys, shape)
         if isinstance(numbers, Loss):
             losses[value] = numbers
-        elif not numbers.ndim and abs(float(numbers)) <= _LARGEST_FILL:
+        elif not numbers.ndim:
             number = _plain(numbers)
             value.keys["fill"] = {"kind": "constant", "value": number} if number else "zeros"
         elif (cost := sum(accumulate(shape, mul))) <= room:

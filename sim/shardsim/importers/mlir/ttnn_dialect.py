@@ -7,7 +7,7 @@ from itertools import dropwhile
 from typing import Any
 
 from shardsim.config.errors import InputError
-from shardsim.config.numbers import evaluate
+from shardsim.config.expressions import evaluate
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Entry, Keys, NotModelledError, Value
 from shardsim.importers.mlir.operations import Operation

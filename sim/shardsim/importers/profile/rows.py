@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from shardsim.config.errors import InputError
+from shardsim.config.expressions import evaluate
 from shardsim.config.integers import ceil_div
 from shardsim.config.model import choose
-from shardsim.config.numbers import evaluate
 from shardsim.config.tables import Row
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Entry, Keys, NotModelledError, Value

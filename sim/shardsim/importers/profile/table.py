@@ -3,9 +3,11 @@
 import re
 import statistics
 from collections import Counter
+from collections.abc import Iterator
 
 from shardsim.config.errors import InputError, suggest
-from shardsim.config.tables import Row, find_table
+from shardsim.config.tables import Row, find_table, is_total, missing_cells
+from shardsim.hardware.loading import load_hardware
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Keys, Selection
 from shardsim.importers.profile.rows import KERNEL_TIME, entry
@@ -23,12 +25,13 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     rows = find_table(text, source, lambda headings: "op code" in headings)
     if rows is None:
         return None
-    rows = [row for row in rows if row["op code"].lower() not in ("", "total", "grand total")]
+    rows = [row for row in rows if row["op code"] and not is_total(row["op code"])]
     if not any(KERNEL_TIME in row.cells for row in rows):
         fix = "give the ops_perf_results CSV that the profiler writes"
         raise InputError(f"no row has a {KERNEL_TIME.upper()}", fix, place=source)
     notes: list[str] = []
     hardware = selection.hardware or _hardware(rows, source, notes)
+    warnings = list(_of_another_chip(rows, selection.hardware))
     span = _between_signposts(rows, selection.signposts, source, notes)
     device = _device([rows[index] for index in span], selection.device, source, notes)
     kept = [
@@ -45,7 +48,19 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
         notes.append(f"TT-NN's choice is assumed for matmuls with no recorded program: {guessed}.")
     if any(each.op.get("op", "").startswith("embedding") for each in entries):
         notes.append("A profile has no ids, so uniform ones are assumed.")
-    return Draft(FORMAT, hardware, entries, notes=notes)
+    warnings += missing_cells([rows[index] for index in kept])
+    return Draft(FORMAT, hardware, entries, notes=notes, warnings=warnings)
+
+
+def _of_another_chip(rows: list[Row], chosen: str | None) -> Iterator[str]:
+    """Yields a warning if the profile names its chip, and the user has chosen another kind."""
+    named = " ".join(sorted({row["device arch"].lower() for row in rows})).strip()
+    name = load_hardware(chosen).name if chosen and named else ""
+    if name and not any(kind in named and kind in name for kind in ttnn.PRESETS):
+        yield (
+            f"The measured times are those of the profile's own chip, {named}, and not of {name}. "
+            "So a miss against them is no error of the model."
+        )
 
 
 def _is_signpost(row: Row) -> bool:

@@ -37,19 +37,13 @@ class Reduction:
     def _largest(self, rows: Array, segments: Ints, count: int) -> Array:
         """Returns the largest value in each column of each segment.
 
-        With sorted ids, NaN is skipped. With unsorted ids, a NaN replaces the result so far, and
-        the next number replaces the NaN.
+        NaN is skipped, except that with unsorted ids a NaN in a segment's last row is its result.
         """
         totals = np.full((count, rows.shape[1]), -np.finfo(rows.dtype).max)
-        if not self.sorted and np.isnan(rows).any():
-            row_numbers = np.arange(len(rows))[:, None]
-            last_nan = np.full(totals.shape, -1)
-            reduce_in_order(
-                np.maximum, last_nan, segments, np.where(np.isnan(rows), row_numbers, -1)
-            )
-            totals[last_nan >= 0] = np.nan
-            rows = np.where(row_numbers > last_nan[segments], rows, np.nan)
         reduce_in_order(np.fmax, totals, segments, rows)
+        if not self.sorted:
+            present, from_end = np.unique(segments[::-1], return_index=True)
+            totals[present] = np.where(np.isnan(rows[::-1][from_end]), np.nan, totals[present])
         return totals
 
     def exact(self, rows: Array, segments: Ints, count: int) -> Array:

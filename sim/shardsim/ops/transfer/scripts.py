@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from shardsim.config.errors import InputError
+from shardsim.config.expressions import evaluate
 from shardsim.config.model import Settings, one_of
-from shardsim.config.numbers import Bytes, BytesOrZero, Count, Cycles, Index, Point, evaluate
+from shardsim.config.numbers import Bytes, BytesOrZero, Count, Cycles, Index, Point
 
 Pattern = Literal["sequential", "same", "random"]
 

@@ -18,6 +18,7 @@ from shardsim.report.plots import style
 from shardsim.report.plots.style import label_rows, new_figure, short
 from shardsim.report.units import time_unit
 from shardsim.results.sweep import COLUMNS, Row, SweepTable, costs, pareto_front
+from shardsim.results.writing import file_name
 
 _COLOURS = (style.BLUE, style.VERMILION, style.GREEN, style.ORANGE, style.PURPLE, style.SKY)
 _MOST_TICKS = 16
@@ -34,7 +35,7 @@ def plots_of(sweep: SweepTable) -> dict[str, Callable[[], Figure]]:
     plots = {"pareto": partial(pareto, sweep), "influence": partial(influence, sweep)}
     for axis in ranked:
         crossed = (other for other in ranked if other != axis and _cross(sweep, axis, other))
-        name = "axis_" + re.sub(r"[^\w.]+", "_", axis)[-100:]
+        name = file_name("axis_" + re.sub(r"[^\w.]+", "_", axis)[-100:])
         plots[name] = partial(against, sweep, axis, objective, next(crossed, None))
     return dict(plots)
 

@@ -5,6 +5,7 @@ import math
 import numbers
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -46,7 +47,7 @@ def evaluate(value: object, params: Params, units: Units | None = None) -> float
             number = _arithmetic(_parsed(value, units or {}), params)
     if isinstance(number, bool) or not issubclass(type(number), numbers.Real):
         raise InputError(f"{value!r} is not a number", "write a number, such as 32")
-    if not abs(number) <= 1e308:
+    if not abs(number) <= sys.float_info.max:
         raise InputError(f"{value!r} is not a finite number", "write a number, such as 32")
     whole = int(number)
     return whole if whole == number and -(2**63) <= whole < 2**64 else float(number)

@@ -59,7 +59,8 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES, fix: str = "split it
     if max(size_bytes, len(raw)) > most_bytes:
         problem = f"the file is over the limit of {most_bytes // _MIB:,} MiB"
         raise CapacityError(problem, fix, place=str(path))
-    encoding = chardet.detect(raw, max_bytes=most_bytes, include_encodings=_ENCODINGS)["encoding"]
+    plain = raw.replace(b"\x1b", b" ")  # a terminal's colour codes would pass for binary data
+    encoding = chardet.detect(plain, max_bytes=most_bytes, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise InputError("this is not a text file", "save it as plain UTF-8 text", place=str(path))
     text = raw.decode(encoding, errors="replace")

@@ -131,3 +131,9 @@ def test_a_report_from_a_later_version_is_refused(tmp_path):
 
 def test_every_public_name_exists():
     assert all(getattr(shardsim, name).__name__ == name for name in shardsim.__all__)
+
+
+def test_a_name_of_many_wide_letters_still_gets_a_folder(cli, tmp_path):
+    status, _, _ = cli("run", "csr_lookup", "--set", f"name={'模' * 100}", "--no-plots")
+    (folder,) = (tmp_path / "reports").iterdir()
+    assert (status, set(folder.name)) == (0, {"模"})

@@ -43,6 +43,11 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         assert (page.parent / target).exists(), target
 
 
+def test_nothing_installs_a_package_of_our_name_which_is_not_ours():
+    for file in [*PAGES, *ROOT.glob("sim/**/*.py")]:
+        assert not re.search(r"pip install \W?shardsim", file.read_text()), file
+
+
 def fields_of(base):
     return {name for cls in base.__subclasses__() for name in {*cls.model_fields, *fields_of(cls)}}
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,22 @@ def test_constraints_rule_points_out_before_or_after_they_run():
     assert column(result, "cycles") == [None, 2100, 1200, None, 1300, 2300]
 
 
+def test_a_constraint_has_the_arithmetic_of_params_and_may_bound_both_sides():
+    result = sweep(constraints=["2**10 < params.a + params.b // 1 <= 1.2 us"])
+    assert column(result, "cycles") == [1100, None, 1200, None, None, None]
+
+
+def test_a_search_may_draw_from_an_axis_that_is_too_long_for_a_grid():
+    result = sweep({"params.a": {"from": 0, "to": 10_000}}, search="random", budget=3)
+    assert column(result, "cycles") == [a + 1 for a in column(result, "params.a")]
+    assert len(result.rows) == 3
+
+
+def test_a_missing_optuna_is_installed_from_the_clone(monkeypatch):
+    monkeypatch.setitem(sys.modules, "optuna", None)
+    assert 'pip install ".[search]"' in refusal(sweep, search="optuna", budget=2)
+
+
 def test_values_are_computed_only_for_an_objective_that_needs_them():
     keys = {
         "workload": "llama_decode_matmul",
@@ -118,7 +135,11 @@ def test_values_are_computed_only_for_an_objective_that_needs_them():
         ("axes:\n  params.bach: [1]", r"s.yaml:3.*'batch'"),
         ("axes:\n  ops.lokup.stack: [true]", r"s.yaml:3.*'lookup'"),
         ("axes:\n  hardware: [reference, wormhole]", "wormhole_n150"),
-        ("axes:\n  seed: {from: 1, to: 9, times: 1}", "s.yaml:3.*does not get from"),
+        ("axes:\n  seed: {from: 1, to: 9, times: 1}", "s.yaml:3.*never gets from"),
+        ("axes:\n  seed: {from: 0, to: 10000}", "10,001 points.*add search: random"),
+        ("axes:\n  seed: {from: 0, to: 1e9}", "s.yaml:3.*use a larger step"),
+        ("axes: {seed: [1]}\nconstraints: [seed]", "s.yaml:3.*one comparison"),
+        ("axes: {seed: [1]}\nconstraints: ['open(1) < 2']", "s.yaml:3"),
         ("axes:\n  seed: []", "no values"),
         ("axes: {seed: {from: 1, to: 999}, params.batch: {from: 1, to: 99}}", "search: random"),
         ("axes: {seed: [1]}\nsearch: random", "s.yaml:3.*budget"),

@@ -55,7 +55,7 @@ def test_a_trace_keeps_software_gaps_and_drops_barrier_waits(tmp_path):
         (TOPOLOGY.replace("32", "x"), "given:2: n"),
         (TOPOLOGY.replace("32", "0"), "not a size"),
         (TOPOLOGY.replace("K,\n", "K, M\n"), "duplicate column"),
-        ("Layer name, IFMAP Height, IFMAP Width,\nconv, 3, 3,", "convolutions"),
+        ("Layer name, IFMAP Height, IFMAP Width,\nconv, 3, 3,", "given:2: filter h"),
         ("ops:\n  y: {}", "use it as it is"),
         ("Dear reader,", "not one that Shardsim knows"),
         ("", "not one that Shardsim knows"),

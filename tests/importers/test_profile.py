@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import re
 from itertools import pairwise
@@ -180,3 +181,20 @@ def test_the_clock_tells_the_chip_unless_it_was_rounded(tmp_path, start, end, ch
     workload, _ = imported(tmp_path, saved(rows))
     assert (workload["hardware"], len(workload["ops"])) == (chip, 1)
     assert words in workload["notes"][0]
+
+
+def test_a_compressed_profile_reads_as_the_plain_one(tmp_path):
+    (tmp_path / "p.csv.gz").write_bytes(gzip.compress(PROFILE.encode()))
+    packed, plain = imported(tmp_path, tmp_path / "p.csv.gz")[0], imported(tmp_path, PROFILE)[0]
+    assert (packed["ops"], packed["tensors"]) == (plain["ops"], plain["tensors"])
+
+
+def test_a_row_that_is_cut_short_is_warned_of(tmp_path):
+    (warning,) = imported(tmp_path, saved([*ROWS[:-1], ROWS[-1][:-2]]))[0]["warnings"]
+    assert f"given:{len(ROWS)}: this row has too few cells" in warning
+
+
+def test_a_profile_that_is_imported_for_another_chip_says_whose_times_it_has(tmp_path):
+    (warning,) = imported(tmp_path, PROFILE, hardware="blackhole_p150")[0]["warnings"]
+    assert "own chip, wormhole" in warning
+    assert "warnings" not in imported(tmp_path, PROFILE, hardware="wormhole_8x10")[0]

@@ -78,6 +78,8 @@ def test_a_comma_that_may_be_decimal_is_refused(text):
         ("1 2\n\n3 4", [[1, 2], [3, 4]], "ids.csv:2: this blank line was skipped"),
         ("0,1,2\n9,8,7\n5,5,5", [[0, 1, 2], [9, 8, 7], [5, 5, 5]], "pandas heads columns so"),
         ("n,id\n0,7\n1,9\n2,4", [[0, 7], [1, 9], [2, 4]], "it counts the rows"),
+        ("1,(2.5)", [[1, 2.5]], "'(2.5)' was read as positive"),
+        ("1,2,3\n4,,6", [[1, 2, 3], [4, 6]], "ids.csv:2: ',,6' has an empty cell"),
         ("a,b,3\n4,5,6", [[4, 5, 6]], "'a,b,3' was skipped as a title"),
     ],
 )
@@ -100,6 +102,10 @@ def test_the_likelier_of_two_readings_is_taken_and_said(text, samples, words):
 )
 def test_lists_as_programs_print_them_need_no_warning(text):
     assert read(text) == ([[4, 8, 15], [16, 23]], [])
+
+
+def test_full_width_numbers_are_no_title():
+    assert read("\uff10\uff0e\uff15\uff0c\u22122\n3,4") == ([[0.5, -2], [3, 4]], [])
 
 
 @given(

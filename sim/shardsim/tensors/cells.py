@@ -26,6 +26,8 @@ _INNER_MARK = re.compile(r"[\s,;']")
 _ROUNDED_ID = re.compile(r"\d\.\d{3,5}E\+1\d")  # as a spreadsheet shows twelve digits or more
 _SCIENTIFIC = re.compile(r"\d\.(\d+)[eE]\+(\d+)")
 _PADDED_GROUP = re.compile(r"(?<![\w.])[1-9]\d{0,2}[, ]0\d\d(?![\w.])")
+_ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.]*\)")
+_GAP = re.compile(r"(^|[,;]) *[,;] *[^\s,;]+|\t\t\d+")
 
 
 class Line(NamedTuple):
@@ -59,8 +61,21 @@ def numbers_in(samples: list[Line]) -> tuple[Array, list[int], list[str]]:
     if (numbers := _integers(rows)) is None:
         rows = _one_number_a_cell(rows, warnings)
         numbers = _floats(rows, warnings) if (whole := _integers(rows)) is None else whole
+    sizes = [len(cells) for _, cells in rows]
     warnings += _split_thousands(rows)
-    return numbers, [len(cells) for _, cells in rows], warnings
+    warnings += _first(samples, _ACCOUNTANTS_MINUS, "was read as positive; write - for a minus.")
+    if len(set(sizes)) > 1:
+        gap = "has an empty cell, so its sample is shorter; fill the cell, or close the gap."
+        warnings += _first(samples, _GAP, gap)
+    return numbers, sizes, warnings
+
+
+def _first(lines: list[Line], pattern: re.Pattern[str], remark: str) -> list[str]:
+    """Returns a warning about the first text that matches, or no warning if none does."""
+    for line in lines:
+        if match := pattern.search(line.text):
+            return [f"{line.place}: '{match[0]}' {remark}"]
+    return []
 
 
 def _cells(line: Line, default_delimiter: str) -> list[str]:

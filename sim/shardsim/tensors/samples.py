@@ -16,6 +16,8 @@ from shardsim.tensors.cells import Line, numbers_in, tokens
 from shardsim.tensors.dtypes import Array, Ints
 
 _SEPARATORS = ",; \t"
+# Full-width marks and the minus sign become ASCII. Files that were joined each bring a BOM.
+_PLAIN_MARKS = str.maketrans("\uff0e\uff0c\uff1b\uff0d\u2212", ".,;--", "\ufeff")
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|0x[\da-f]+|nan|inf)", re.IGNORECASE)
 _MISSING = re.compile(r"#.+|n/?a|<na>|null|none|err:\d+", re.IGNORECASE)
 _INNERMOST_LIST = re.compile(r"[\[(][^\[\]()]*[\])]")
@@ -63,8 +65,7 @@ def parse_samples(text: str, source: str) -> Samples:
 
 def _lines(text: str, source: str) -> list[Line]:
     """Returns the lines without their comments, and leaves out those that hold only one."""
-    # Files that were joined end to end each bring their byte order mark.
-    written = enumerate(text.replace("\ufeff", "").split("\n"), start=1)
+    written = enumerate(text.translate(_PLAIN_MARKS).split("\n"), start=1)
     kept = ((number, without_comment(line).strip(), line) for number, line in written)
     return [Line(rest, source, number) for number, rest, line in kept if rest or "#" not in line]
 

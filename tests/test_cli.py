@@ -1,4 +1,6 @@
+import io
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -137,3 +139,10 @@ def test_a_name_of_many_wide_letters_still_gets_a_folder(cli, tmp_path):
     status, _, _ = cli("run", "csr_lookup", "--set", f"name={'模' * 100}", "--no-plots")
     (folder,) = (tmp_path / "reports").iterdir()
     assert (status, set(folder.name)) == (0, {"模"})
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli("check", "csr_lookup", "--set", "name=模")[0] == 0
+    sys.stdout.flush()
+    assert rb"\u6a21 is valid" in sys.stdout.buffer.getvalue()

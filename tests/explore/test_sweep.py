@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import shardsim
 from shardsim.config.shipped import shipped
 from shardsim.explore.sweeps.axes import Grid, axis_values
+from shardsim.explore.sweeps.constraints import Constraint
 from shardsim.explore.sweeps.study import Study
 from shardsim.report.plots.sweep import influences
 from shardsim.results.sweep import pareto_front
@@ -100,6 +101,10 @@ def test_constraints_rule_points_out_before_or_after_they_run():
 def test_a_constraint_has_the_arithmetic_of_params_and_may_bound_both_sides():
     result = sweep(constraints=["2**10 < params.a + params.b // 1 <= 1.2 us"])
     assert column(result, "cycles") == [1100, None, 1200, None, None, None]
+
+
+def test_a_constraint_keeps_the_spelling_of_a_name():
+    assert Constraint("params.\u00b5 < 2", ["params.\u00b5"]).is_broken_by({"params.\u00b5": 3})
 
 
 def test_a_search_may_draw_from_an_axis_that_is_too_long_for_a_grid():

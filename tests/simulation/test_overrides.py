@@ -48,6 +48,10 @@ def test_null_removes_an_op_of_a_base_or_of_a_repeat(tmp_path):
     assert list(left) == ["r.0.second", "r.1.second"]
 
 
+def test_an_empty_value_removes_no_op():
+    assert "write ops.second=null" in refusal(parse_assignment, "ops.second=")
+
+
 def test_removing_a_misspelt_op_is_refused():
     message = refusal(shardsim.load_workload, TWO_OPS, overrides={"ops.secnd": None})
     assert "did you mean 'second'" in message

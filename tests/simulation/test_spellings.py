@@ -113,6 +113,8 @@ def test_other_spellings(meaning, kind, old, others):
         ("workload", "1000000", "!include other.yaml", "the tag !include"),
         ("workload", "bf16", "\u201cbf16\u201d", "curly quotes"),
         ("workload", "  x:", "\xa0\xa0x:", "no-break space"),
+        ("workload", "hardware: ", "hardware:\xa0", "no-break space"),
+        ("workload", "hardware: ", "```yaml\nhardware: ", "remove the ``` lines"),
         ("workload", "  x:", "\tx:", "this line has a tab"),
         ("workload", "ops:", "---\nops:", "one document"),
         ("workload", "lhs: x", "lhs: *x", "&anchor"),

@@ -37,7 +37,8 @@ def warnings_of(**tensor):
         ({"values": [1e300, 1]}, "f32 destroys 1 of its 2"),
         ({"shape": [4], "dtype": "f16", "fill": {"kind": "constant", "value": 1e5}}, "100%"),
         ({"shape": [4], "dtype": "i8", "fill": {"kind": "normal", "std": 0.02}}, "100%"),
-        ({"values": [1, None]}, "null, which 1 of them are, was read as NaN"),
+        ({"shape": [4], "dtype": "i8", "fill": {"low": -0.5, "high": 0.5}}, "100%"),
+        ({"values": [1, None]}, "null was read as NaN, in 1 of the values"),
     ],
 )
 def test_a_conversion_that_destroys_values_counts_them(tensor, words):
@@ -70,6 +71,26 @@ def test_nan_and_infinity_are_read_and_stored(tmp_path):
     np.testing.assert_array_equal(again.outputs["y"], [math.nan, math.inf, -math.inf, math.inf, 2])
     assert (again.outputs["z"] == -math.inf).all()
     assert again.report.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("text", "where"),
+    [
+        ("ops:\n  y:\n    # dtype: f32\n  z: {op: reshard, input: x}", "w.yaml:3: ops.y"),
+        ("hardware:", "w.yaml:2: hardware"),
+        ("hardware:\n  extends: wormhole_n150\n  dram:\n    banks:", "w.yaml:5: dram.banks"),
+    ],
+)
+def test_an_empty_key_that_drops_what_it_extends_is_warned_of(tmp_path, text, where):
+    (tmp_path / "base.yaml").write_text(str(MEASURED | {"ops": {"y": COPY}}))
+    (tmp_path / "w.yaml").write_text(f"extends: base.yaml\n{text}")
+    (warning,) = shardsim.simulate(tmp_path / "w.yaml").report.warnings
+    assert f"{where}: it is empty" in warning
+
+
+def test_a_name_is_no_unit():
+    op = {"op": "reshard", "input": "table-4gb"}
+    assert run_op(op, tensors={"table-4gb": {"shape": [4]}}).report.warnings == []
 
 
 def test_a_unit_that_may_mean_bits_says_how_it_was_read(tmp_path):

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import signal
 import sys
 from typing import NoReturn
@@ -16,6 +17,8 @@ from shardsim.config.errors import InputError, ShardsimError
 def main() -> None:
     """Exits with 0, with 2 for the user's mistake, or with 1 for anything else."""
     atexit.register(gc.freeze)  # or else Python sweeps all of Numba's objects on its way out
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack the letters of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     earlier_handler = signal.signal(signal.SIGTERM, _leave_tidily)
     try:
         app(prog_name="shardsim")

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -21,6 +21,8 @@ class Document:
     places: dict[Key, str] = field(default_factory=dict)  # "file:line" by key
     folder: Path = field(default_factory=Path.cwd)  # what relative paths inside start from
     inherited: dict[Key, Path] = field(default_factory=dict)  # the same, for keys of other files
+    blanks: tuple[Key, ...] = ()  # the keys with nothing after them, not even `null`
+    warnings: tuple[str, ...] = ()  # from laying it over the files that it extends
 
     def folder_of(self, key: Key) -> Path:
         """Returns the folder of the file that wrote a key, which a relative path starts from."""
@@ -54,17 +56,21 @@ class Document:
         data, start = reduce(getitem, key, self.data), len(key)
         places = {k[start:]: place for k, place in self.places.items() if k[:start] == key}
         inherited = {k[start:]: folder for k, folder in self.inherited.items() if k[:start] == key}
-        return type(self)(data, places, self.folder, inherited)
+        blanks = tuple(k[start:] for k in self.blanks if k[:start] == key)
+        return type(self)(data, places, self.folder, inherited, blanks)
 
     def over(self, base: "Document") -> Self:
         """Returns this document laid over `base`: mappings merge, and anything else replaces.
 
-        None removes a key of `base`.
+        None removes a key of `base`, with a warning if that key was only left empty.
         """
         own = set(_keys(self.data))
         inherited = {key: base.folder_of(key) for key in _keys(base.data) if key not in own}
         data = _merged(base.data, self.data)
-        return type(self)(data, base.places | self.places, self.folder, inherited)
+        text = "it is empty, which drops what it extends; remove the line, or else write null."
+        dropped = [self.warning(key, text) for key in _keys(base.data) if key in self.blanks]
+        places, blanks = base.places | self.places, (*base.blanks, *self.blanks)
+        return type(self)(data, places, self.folder, inherited, blanks, (*base.warnings, *dropped))
 
     def overridden(
         self, overrides: Mapping[Any, Any], place: str = OVERRIDE, folder: Path | None = None
@@ -88,7 +94,8 @@ class Document:
                 places.setdefault(key[:length], place)
             if folder:
                 inherited[key] = folder
-        return type(self)(data, places, self.folder, inherited)
+        blanks = tuple(filter(is_kept, self.blanks))
+        return replace(self, data=data, places=places, inherited=inherited, blanks=blanks)
 
 
 def _keys(data: Mapping[str, Any]) -> Iterator[Key]:

@@ -63,7 +63,7 @@ class Comparison:
             if not isinstance(tree, ast.Compare) or set(map(type, tree.ops)) - set(_COMPARISONS):
                 raise SyntaxError
         self._tree = tree
-        names = (_name(node) for node in ast.walk(tree) if isinstance(node, ast.Name))
+        names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
         self.names = list(dict.fromkeys(names))
 
     def holds(self, values: Params) -> bool:
@@ -98,11 +98,14 @@ def _parsed(text: str, units: Units) -> ast.expr:
     plain = without_units(" ".join(text.split()), units)
     plain = re.sub(r"(?<![\w.])0+(?=\d)", "", plain)  # Python's parser would refuse a leading 0
     plain = _DOTTED_NAME.sub(lambda name: name[0].replace(".", _DOT), plain)
-    return ast.Constant(int(plain)) if plain.isdecimal() else ast.parse(plain, mode="eval").body
-
-
-def _name(node: ast.Name) -> str:
-    return node.id.replace(_DOT, ".")
+    if plain.isdecimal():
+        return ast.Constant(int(plain))
+    tree = ast.parse(plain, mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):  # the parser respells some letters, such as the micro sign
+            written = plain.encode()[node.col_offset : node.end_col_offset].decode()
+            node.id = written.replace(_DOT, ".")
+    return tree
 
 
 def _arithmetic(node: ast.expr, params: Params) -> Any:
@@ -110,9 +113,9 @@ def _arithmetic(node: ast.expr, params: Params) -> Any:
     match node:
         case ast.Constant(value=int() | float() as number):
             return number
-        case ast.Name():
-            if (name := _name(node)) in params:
-                return params[name]
+        case ast.Name(id=name) if name in params:
+            return params[name]
+        case ast.Name(id=name):
             fix = suggest(name, params) if params else f"write a number, or add params.{name}"
             raise InputError(f"'{name}' is neither a number nor a param", fix)
         case ast.UnaryOp(op=ast.USub(), operand=operand):

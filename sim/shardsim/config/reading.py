@@ -35,20 +35,20 @@ def read_document(path: Path, keys: Collection[str] = ()) -> Document:
     uses.
     """
     text = read_text(path, MAX_YAML_BYTES, "keep tensor data in .npy files")
-    data, places, templates = _parsed(str(path), text)
+    data, places, blanks, templates = _parsed(str(path), text)
     if not isinstance(data, dict):
         found = "is empty" if data is None else "does not hold keys and values"
         raise InputError(f"the file {found}", "write `key: value` lines", place=f"{path}:1")
     holders = {key for key in templates if not difflib.get_close_matches(key, keys, cutoff=0.8)}
     kept = {key: value for key, value in data.items() if key not in holders}
-    return Document(kept, places, path.resolve().parent)
+    return Document(kept, places, path.resolve().parent, blanks=blanks)
 
 
 @lru_cache(16)  # a sweep reads the same few files for every point, and nothing changes a document
-def _parsed(source: str, text: str) -> tuple[Any, dict[Key, str], set[str]]:
-    """Returns the text's data, the file and line of each key, and the keys that hold templates."""
+def _parsed(source: str, text: str) -> tuple[Any, dict[Key, str], tuple[Key, ...], set[str]]:
+    """Returns the text's data, each key's place, and the keys that are empty or hold templates."""
     reader = _Reader(text, source)
-    return reader.data, reader.places, reader.templates()
+    return reader.data, reader.places, tuple(reader.blanks), reader.templates()
 
 
 def parse_assignment(text: str) -> tuple[str, Any]:
@@ -59,6 +59,8 @@ def parse_assignment(text: str) -> tuple[str, Any]:
     key, *value = re.split(r"(?<!\\)=", text, maxsplit=1)
     if not value or not key.strip():
         raise InputError(f"'{text}' is not KEY=VALUE", "write it like params.batch=64")
+    if re.fullmatch(r"(ops|tensors)\.[^.]+", key) and not value[0].strip():
+        raise InputError(f"'{text}' has no value", f"write {key}=null to remove it")
     return key.strip().replace("\\=", "="), _Reader(value[0], f"override {key}").data
 
 
@@ -68,6 +70,7 @@ class _Reader:
     def __init__(self, text: str, source: str) -> None:
         self.source = source
         self.places: dict[Key, str] = {(): f"{source}:1"}
+        self.blanks: list[Key] = []
         self._visits: Counter[yaml.Node] = Counter()
         self._root = compose(text, source)
         self.data = None if self._root is None else self._value(self._root, ())
@@ -95,6 +98,8 @@ class _Reader:
         if isinstance(node, yaml.SequenceNode):
             return [self._child(item, item, (*key, index)) for index, item in enumerate(node.value)]
         assert isinstance(node, yaml.ScalarNode)
+        if not (node.value or node.style):
+            self.blanks.append(key)
         return node.value if node.style else plain_scalar(node.value)
 
     def _child(self, label: yaml.Node, node: yaml.Node, key: Key) -> Any:

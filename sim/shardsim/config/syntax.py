@@ -25,7 +25,9 @@ def compose(text: str, source: str) -> yaml.Node | None:
             check_size(MAX_DEPTH + 1, 0, f"{source}:{line + 1}")
         raise InputError(
             f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}",
-            _fix_for(_line_at(text.split("\n"), line)),
+            "replace each no-break space with a plain one"
+            if ":\xa0" in text
+            else _fix_for(_line_at(text.split("\n"), line)),
             place=f"{source}:{line + 1}",
         ) from None
     except (yaml.YAMLError, UnicodeError):
@@ -42,6 +44,8 @@ def _fix_for(line: str) -> str:
     """Returns the likeliest fix for a line that is not valid YAML."""
     if "\t" in line:
         return "indent with spaces: this line has a tab"
+    if line.startswith("```"):
+        return "remove the ``` lines around the text"
     if line.startswith("---"):
         return "keep one document in each file"
     if re.search(r'"[^"]*\\', line):

@@ -46,11 +46,12 @@ def without_units(text: str, units: Units) -> str:
 
 def doubtful_units(document: Document) -> Iterator[str]:
     """Yields a warning for each value with a unit such as `kb`, which may have meant bits."""
+    names = {step for key, _ in document.leaves() for step in key}  # such as that of a table-4gb
     for key, value in document.leaves():
         if not (isinstance(value, str) and (match := _BITS_OR_BYTES.search(value))):
             continue
         name = next(step for step in reversed(key) if isinstance(step, str))
-        if name.rpartition(".")[2] not in _KEYS_OF_TEXT:
+        if name.rpartition(".")[2] not in _KEYS_OF_TEXT and value not in names:
             unit = next(each for each in BYTES if each.lower() == match[2])
             rate = match[3] or ""
             binary = "" if rate else f", or {unit[0].upper()}iB for a power of two"

@@ -1,12 +1,11 @@
 """Reads a hardware file and the chain of files that it extends."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from shardsim.config.document import Document
-from shardsim.config.model import Settings
 from shardsim.config.shipped import read_named, with_bases
 from shardsim.config.units import doubtful_units
 from shardsim.hardware.floorplan import FloorPlan
@@ -40,16 +39,5 @@ def parse_hardware(document: Document, overrides: Mapping[str, Any]) -> Hardware
     with merged.locating():
         hardware = Hardware.parse(merged.data)
         FloorPlan.of(hardware)  # built only to check it, while errors can still name their line
-    warnings = (*hardware.warnings, *doubtful_units(merged), *_emptied(document))
+    warnings = (*hardware.warnings, *merged.warnings, *doubtful_units(merged))
     return hardware.model_copy(update={"warnings": warnings})
-
-
-def _emptied(document: Document) -> Iterator[str]:
-    """Yields a warning for each group of keys that is empty, and so hides that of a base."""
-    base = document.data.get("extends")
-    for name, value in document.data.items():
-        field = Hardware.model_fields.get(name)
-        if base and value is None and field and isinstance(field.default, Settings):
-            yield document.warning(
-                (name,), f"it is empty, so it has the defaults; remove it to keep those of {base}."
-            )

@@ -116,9 +116,10 @@ class Generated(Values):
     def loss(self) -> Loss | None:
         """Returns what the dtype destroys of `PROBED_VALUES` values that stand for all of them."""
         kind, dtype = self.fill.kind, self.type.dtype
+        is_for_floats = -1 < (self.fill.low or 0) <= 0 < (self.fill.high or 0) < 1
         if kind == "arange":
             drawn = np.linspace(0, max(self.type.size - 1, 0), PROBED_VALUES).astype(np.int64)
-        elif is_integer(dtype) and kind in ("uniform", "zipf"):
+        elif is_integer(dtype) and kind in ("uniform", "zipf") and not is_for_floats:
             return None  # their range was checked
         else:
             drawn = Generated(TensorType((PROBED_VALUES,), "f64"), self.fill, "").dense()

@@ -144,7 +144,7 @@ class Input:
         try:
             array = np.asarray(spec.values if given is None else given)
             if gaps := array.dtype.kind == "O" and array.ravel().tolist().count(None):
-                text = f"null, which {gaps:,} of them are, was read as NaN; write .nan for that."
+                text = f"null was read as NaN, in {gaps:,} of the values; write .nan for that."
                 key = "tensors", self.name, "values"
                 self._warnings.append(self._workload.locations.warning(key, text))
             return array.astype(np.float64) if array.dtype.kind in "UO" else array

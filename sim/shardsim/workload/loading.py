@@ -117,11 +117,12 @@ def resolve(
         ops = {name: ops[name] for name in run_order(ops, tensors)}
         chip = hardware_document(hardware) if hardware is not None else _own_hardware(document)
     _check_given(given_tensors, flat.tensors, ops)
-    without_chip = document.data | {"hardware": None}  # the chip keeps its own warnings
+    # The chip keeps its own warnings.
+    without_chip = replace(document, data=document.data | {"hardware": None})
     return Workload(
         sections.name,
         sections.description,
-        (*sections.warnings, *doubtful_units(replace(document, data=without_chip))),
+        (*sections.warnings, *document.warnings, *doubtful_units(without_chip)),
         sections.notes,
         sections.seed,
         sections.resident_inputs,

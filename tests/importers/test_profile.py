@@ -197,4 +197,12 @@ def test_a_row_that_is_cut_short_is_warned_of(tmp_path):
 def test_a_profile_that_is_imported_for_another_chip_says_whose_times_it_has(tmp_path):
     (warning,) = imported(tmp_path, PROFILE, hardware="blackhole_p150")[0]["warnings"]
     assert "own chip, wormhole" in warning
-    assert "warnings" not in imported(tmp_path, PROFILE, hardware="wormhole_8x10")[0]
+    (tmp_path / "mine.yaml").write_text("extends: wormhole_8x10")
+    assert "warnings" not in imported(tmp_path, PROFILE, hardware=str(tmp_path / "mine.yaml"))[0]
+
+
+def test_a_summary_row_is_no_op(tmp_path):
+    summary = ["Sum" if heading == "OP CODE" else "" for heading in ROWS[0]]
+    workload, _ = imported(tmp_path, saved([*ROWS, summary]))
+    assert "'Sum' was skipped as a summary" in workload["warnings"][0]
+    assert workload["ops"] == imported(tmp_path, PROFILE)[0]["ops"]

@@ -65,6 +65,26 @@ def test_a_row_that_lacks_a_size_is_refused_and_another_short_one_is_warned_of(c
     assert cli("run", "t.yaml", "--no-plots")[1].startswith(start)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Layer,M,N,K\nup,8,8,8\n,8,8,8\n",
+        "Layer,M,N,K\nup,8,8,8\n#Q/K,8,8,8\ndown,8,8,8\n",
+        "Layer,M,N,K,BatchNorm,batch_size\nup,8,8,8,yes,-\ndown,8,8,8,no,1\n",
+    ],
+)
+def test_no_layer_is_lost_or_gained(tmp_path, text):
+    workload, _ = imported(tmp_path, text)
+    assert list(operands(workload).values()) == [[[8, 8], [8, 8]]] * 2
+    assert "warnings" not in workload
+
+
+@pytest.mark.parametrize(("row", "sizes"), [("1,024,8,8", "1, 24, 8"), ("1.000,8,8,", "1, 8, 8")])
+def test_a_size_that_a_separator_may_have_changed_is_warned_of(tmp_path, row, sizes):
+    (warning,) = imported(tmp_path, f"Layer,M,N,K,\nup,{row}\n")[0]["warnings"]
+    assert f"given:2: the sizes were read as {sizes};" in warning
+
+
 def test_a_column_that_would_multiply_the_work_is_warned_of(tmp_path):
     (warning,) = imported(tmp_path, "Layer,M,N,K,Count\nup,8,64,16,12\n")[0]["warnings"]
     assert "'count' was not read" in warning

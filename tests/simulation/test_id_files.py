@@ -27,7 +27,20 @@ def summed(file):
 
 
 @pytest.mark.parametrize(
-    "cell", ["#N/A", "#DIV/0!", "#REF!", "#NAME?", "#NV", "#WERT!", "#ЗНАЧ!", "#####", "NA"]
+    "cell",
+    [
+        "#N/A",
+        "#DIV/0!",
+        "#REF!",
+        "#NAME?",
+        "#NV",
+        "#WERT!",
+        "#ЗНАЧ!",
+        "#####",
+        "#n/a",
+        "#N/A N/A",
+        "NA",
+    ],
 )
 @pytest.mark.parametrize("row", ["{},7,8", "7,{},8", "7,8,{}", "7;{};8", '7,"{}",8'])
 def test_a_spreadsheets_error_is_refused_with_its_line(cell, row):
@@ -38,7 +51,9 @@ def test_an_error_in_the_first_row_does_not_make_it_a_title():
     assert "ids.csv:1: '#N/A'" in refusal(read, "#N/A,#N/A,3\n4,5,6\n")
 
 
-@pytest.mark.parametrize("comment", ["# N/A", "#ids of day 3", "#", "## TODO", "#user,item"])
+@pytest.mark.parametrize(
+    "comment", ["# N/A", "#ids of day 3", "#", "## TODO", "#USER,ITEM", "#TODO!", "#I/O", "####"]
+)
 def test_a_comment_is_still_a_comment(comment):
     assert read(f"{comment}\n1,2 {comment}\n3,4\n") == ([[1, 2], [3, 4]], [])
 
@@ -80,6 +95,9 @@ def test_a_comma_that_may_be_decimal_is_refused(text):
         ("n,id\n0,7\n1,9\n2,4", [[0, 7], [1, 9], [2, 4]], "it counts the rows"),
         ("1,(2.5)", [[1, 2.5]], "'(2.5)' was read as positive"),
         ("1,2,3\n4,,6", [[1, 2, 3], [4, 6]], "ids.csv:2: ',,6' has an empty cell"),
+        ('"101,205"\n"400,512"', [[101, 205], [400, 512]], "'101,205' was read as 2 numbers"),
+        ("101 205,\n300 400,", [[101, 205], [300, 400]], "'101 205' was read as 2 numbers"),
+        ("1O\n2\n3", [[2], [3]], "'1O' was skipped as a title"),
         ("a,b,3\n4,5,6", [[4, 5, 6]], "'a,b,3' was skipped as a title"),
     ],
 )
@@ -102,6 +120,16 @@ def test_the_likelier_of_two_readings_is_taken_and_said(text, samples, words):
 )
 def test_lists_as_programs_print_them_need_no_warning(text):
     assert read(text) == ([[4, 8, 15], [16, 23]], [])
+
+
+def test_a_file_has_one_decimal_mark():
+    assert read("0,5;0,25\n0,75\n") == ([[0.5, 0.25], [0.75]], [])
+    assert read("1 205\n1,2,3\n") == ([[1, 205], [1, 2, 3]], [])
+
+
+def test_an_id_that_is_out_of_range_comes_with_how_it_was_read(tmp_path):
+    (tmp_path / "ids.csv").write_text('1,"9,250"')
+    assert "'9,250' was read as one number" in refusal(summed, tmp_path / "ids.csv")
 
 
 def test_full_width_numbers_are_no_title():

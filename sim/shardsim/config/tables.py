@@ -14,11 +14,18 @@ _DELIMITERS = ",;\t"
 _MOST_TITLE_ROWS = 100
 _COMMENT = re.compile(r"#(?!\d)")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?\W*", re.IGNORECASE)
-# A spreadsheet's error is in capitals, in any language. It has a mark, as #N/A and #REF! have, or
-# else it fills a cell, as #NV and ##### may.
-_CAPITALS = r'#[^\sa-z\d,;"][^\sa-z,;"]*+'
+_SUMMARY = re.compile(r"sum|average|avg|mean|(.*\W)?totals?(\W.*)?", re.IGNORECASE)
+_CAPITALS = r'\#(?!TODO|FIXME|NOTE)[^\sa-z\d,;"][^\sa-z,;"]*'
+# A spreadsheet's error is in its user's language, and fills a cell.
 _ERROR_CELL = re.compile(
-    rf'(?=#[^\s,;]*[/!?]){_CAPITALS}(?![a-z])|(?<=[,;"]){_CAPITALS}(?![a-z])|{_CAPITALS}[,;\t]|#NV\b'
+    rf"""\#N/A | (
+        {_CAPITALS}[!?]  # as #REF! and #NAME? are
+        | \#(N/[BDV] | n/a | NV | I/T | BRAK | YOK | \u041d/\u0414)  # for no value
+        | (?<=[,;\t"])\#{{3,}} | \#{{3,}}(?=[,;\t])  # for a column that is too narrow
+    )(?=\s*([,;\t"\#\d]|$))
+    | (?<=[,;\t"]){_CAPITALS}"?[,;\t]\s*"?\d  # any other, among numbers
+    """,
+    re.VERBOSE,
 )
 GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([,.' \xa0\u202f])\d{3}(\1\d{3})*")
 
@@ -47,6 +54,9 @@ class Row:
 
     def count(self, heading: str) -> int:
         """Returns the number under `heading`, which must be whole and at least 1."""
+        if heading not in self.cells:
+            fix = f"add a column whose heading starts with '{heading}'"
+            raise InputError("there is no such column", fix, (heading,), self.place)
         number = self.number(heading)
         if not isinstance(number, int) or number < 1:
             fix = "write a whole number from 1 up"
@@ -67,6 +77,11 @@ def missing_cells(rows: list[Row]) -> Iterator[str]:
 def is_total(name: str) -> bool:
     """Returns whether a row's name says that it sums up other rows."""
     return bool(_TOTAL.fullmatch(name))
+
+
+def may_be_summary(name: str) -> bool:
+    """Returns whether a row's name would suit a summary of other rows, as well as an op."""
+    return bool(_SUMMARY.fullmatch(name))
 
 
 def without_comment(line: str) -> str:

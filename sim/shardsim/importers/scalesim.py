@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shardsim.config.errors import InputError
 from shardsim.config.integers import ceil_div
-from shardsim.config.tables import Row, find_table, is_total, missing_cells
+from shardsim.config.tables import Row, find_table, is_total, may_be_summary, missing_cells
 from shardsim.importers.draft import Draft, Entry, Selection, Value
 
 FORMAT = "SCALE-Sim topology"
@@ -14,7 +14,8 @@ FORMAT = "SCALE-Sim topology"
 _GEMM = ("m", "n", "k")
 # A heading only has to start like one of these, since files say both "Stride" and "Strides".
 _CONVOLUTION = ("ifmap h", "ifmap w", "filter h", "filter w", "channel", "num filter", "stride")
-_SUMMARY = re.compile(r"|sum|average|avg|mean|.*\btotals?\b.*", re.IGNORECASE)
+_BATCH = ("batch", "batches", "batch size", "batch_size", "batchsize")
+_UNREAD = re.compile(r"b|count|heads|groups?|repeats?|times|dilation|pad(s|ding)?")
 
 
 class _Sizes(NamedTuple):
@@ -33,11 +34,13 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     draft.notes.append("A topology gives no dtypes, so bf16 is assumed.")
     layers = _without_totals(rows, draft)
     draft.entries = list(map(_entry, layers))
-    draft.warnings += [*missing_cells(layers), *_unread_columns(layers)]
+    draft.warnings += [*missing_cells(layers), *_unread_columns(layers), *_split_sizes(layers)]
     if any(entry.source == "convolution" for entry in draft.entries):
         draft.notes.append(
             "Each convolution runs as its im2col matmul; the time to build that matrix is left out."
         )
+    if depthwise := sum(_is_depthwise(row) for row in layers):
+        draft.notes.append(f"Layers with DP in their names, which run as depthwise: {depthwise}.")
     if sparse := sum(_is_sparse(row) for row in layers):
         draft.notes.append(
             f"N:M sparsity is not modelled. Sparse layers that run as dense: {sparse}."
@@ -57,8 +60,10 @@ def _size_headings(row: Row) -> list[str]:
     """Returns the headings of the columns that give a layer's sizes."""
     headings = list(row.cells)
     if _is_gemm(headings):
-        return [heading for heading in headings if heading in _GEMM or heading.startswith("batch")]
-    return [heading for heading in headings if heading.startswith((*_CONVOLUTION, "batch"))]
+        return [heading for heading in headings if heading in (*_GEMM, *_BATCH)]
+    return [
+        heading for heading in headings if heading.startswith(_CONVOLUTION) or heading in _BATCH
+    ]
 
 
 def _other_cells(row: Row) -> list[str]:
@@ -79,8 +84,8 @@ def _without_totals(rows: list[Row], draft: Draft) -> list[Row]:
     layers: list[Row] = []
     for row in rows:
         name = _name(row)
-        is_labelled = bool(_SUMMARY.fullmatch(name)) and any(map(_name, layers))
-        if is_total(name) or (is_labelled and _sums_up(row, layers)):
+        is_labelled = may_be_summary(name) if name else any(map(_name, layers))
+        if is_total(name) or (is_labelled and len(layers) > 1 and _sums_up(row, layers)):
             draft.notes.append(f"The row at {row.place} is a total, so it is no layer.")
             continue
         is_last = row is rows[-1] and len(layers) > 1
@@ -100,7 +105,7 @@ def _sums_up(row: Row, above: list[Row]) -> bool:
 
 def _entry(row: Row) -> Entry:
     is_gemm = _is_gemm(list(row.cells))
-    batch = next((row.count(h) for h in row.cells if h.startswith("batch") and row[h]), 1)
+    batch = next((row.count(h) for h in _BATCH if row.number(h) is not None), 1)
     sizes = _Sizes(batch, *map(row.count, _GEMM)) if is_gemm else _im2col(row, batch)
     name = _name(row) or "layer"
     batches = [sizes.batch] if sizes.batch > 1 else []
@@ -129,17 +134,35 @@ def _im2col(row: Row, images: int) -> _Sizes:
         stride = size(own if any(h.startswith(own) for h in row.cells) else "stride")
         pixels *= ceil_div(ifmap - taps, stride) + 1  # SCALE-Sim counts a window that overhangs
         window *= taps
-    if "DP" in _name(row):  # SCALE-Sim's mark of a depthwise layer, whose channels stay apart
+    if _is_depthwise(row):
         return _Sizes(size("channel"), pixels, size("num filter"), window)
     return _Sizes(1, pixels, size("num filter"), window * size("channel"))
 
 
+def _is_depthwise(row: Row) -> bool:
+    """Returns whether a layer has SCALE-Sim's mark of a convolution whose channels stay apart."""
+    return not _is_gemm(list(row.cells)) and "DP" in _name(row)
+
+
 def _unread_columns(rows: list[Row]) -> Iterator[str]:
-    """Yields a warning for a column that counts how often a layer runs, which has no effect."""
+    """Yields a warning for each column that would change the work, but has no effect."""
     for heading in rows[0].cells if rows else ():
-        is_count = re.fullmatch(r"b|count|heads|groups?|repeats?|times|dilation|padding", heading)
-        if is_count and any(row[heading] not in ("", "0", "1") for row in rows):
+        neutral = ("", "0") if heading.startswith("pad") else ("", "0", "1")
+        if _UNREAD.fullmatch(heading) and any(row[heading] not in neutral for row in rows):
             yield f"{rows[0].place}: the column '{heading}' was not read; SCALE-Sim has none such."
+
+
+def _split_sizes(rows: list[Row]) -> Iterator[str]:
+    """Yields a warning for the first row in which a thousands separator may have changed a size."""
+    for row in rows:
+        cells = [row[heading] for heading in _size_headings(row)]
+        pointed = [cell for cell in cells if re.fullmatch(r"\d{1,3}\.000", cell)]
+        # SCALE-Sim's headers end in a comma, which leaves room for one cell too many.
+        has_extra = list(row.cells)[-1] == "" and row[""].isdecimal()
+        if has_extra or (pointed and any(map(str.isdecimal, cells))):
+            sizes = ", ".join(f"{row.number(heading)}" for heading in _size_headings(row))
+            yield f"{row.place}: the sizes were read as {sizes}; remove any thousands separators."
+            return
 
 
 def _is_sparse(row: Row) -> bool:

@@ -42,6 +42,7 @@ def table_ids(context: Context, port: Port, rows: int, batch: int = 0) -> Ints:
         fix = f"use ids from 0 to {rows - 1}"
         if ids.min() >= 0:
             fix += f", or {ids.max() + 1} rows"
+        fix += "".join(f"\n  warning: {each}" for each in context.data(port, batch).warnings())
         raise InputError(
             f"id {ids.flat[bad[0]]} at position {bad[0]}{where} is out of range for a table of "
             f"{rows:,} rows",

@@ -1,6 +1,6 @@
 """What the planning passes tell an op, and what it asks of them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
@@ -34,6 +34,8 @@ class InputData(Protocol):
     def values(self) -> Values: ...
 
     def ids(self, limit: int | None, sorted: bool) -> Ints: ...
+
+    def warnings(self) -> Iterable[str]: ...
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,12 @@ _PUNCTUATION = str.maketrans('"[]();,', " " * 7)
 _QUOTED = re.compile(r'"[^"]*"')
 _DELIMITERS = {
     ";": re.compile(";"),
-    "\t": re.compile(r"[^\s,]\t"),
+    "\t": re.compile(r"\t(?<=[^\s,]\t)"),
     ", ": re.compile(", "),
     ",": re.compile(","),
 }
+_DECIMAL_COMMA = re.compile(r"(?m)(; *|\d\t)-?\d+,\d+ *([;\t]|$)|^-?\d+,\d+( *;|\t) *-?\d")
+_THREE_DIGIT_LIST = re.compile(r"[1-9]\d\d([, ][1-9]\d\d)+")
 _INNER_MARK = re.compile(r"[\s,;']")
 _ROUNDED_ID = re.compile(r"\d\.\d{3,5}E\+1\d")  # as a spreadsheet shows twelve digits or more
 _SCIENTIFIC = re.compile(r"\d\.(\d+)[eE]\+(\d+)")
@@ -55,8 +57,8 @@ def numbers_in(samples: list[Line]) -> tuple[Array, list[int], list[str]]:
 
     Whole numbers get 32 bits if they fit.
     """
-    has_delimiter = any(";" in line.text or "," in line.text for line in samples)
-    rows = [(line, _cells(line, "," if has_delimiter else " ")) for line in samples]
+    delimiters = _delimiters(samples)
+    rows = [(line, _cells(line, delimiters)) for line in samples]
     warnings: list[str] = []
     if (numbers := _integers(rows)) is None:
         rows = _one_number_a_cell(rows, warnings)
@@ -78,16 +80,26 @@ def _first(lines: list[Line], pattern: re.Pattern[str], remark: str) -> list[str
     return []
 
 
-def _cells(line: Line, default_delimiter: str) -> list[str]:
+def _delimiters(samples: list[Line]) -> list[str]:
+    """Returns the delimiters that a file may use, strongest first. The last suits any line."""
+    text = "\n".join(line.text for line in samples)
+    found = [each for each, sign in _DELIMITERS.items() if sign.search(text)]
+    without_commas = [each for each in found if "," not in each]
+    if without_commas and _DECIMAL_COMMA.search(text):
+        return without_commas
+    return [*found, "," if ";" in found or '"' in text else " "]
+
+
+def _cells(line: Line, delimiters: list[str]) -> list[str]:
     """Returns the cells of a sample, which are parted by the strongest delimiter that it has."""
     if line.text.strip(',; \t"') == "-":
         return []
-    text = line.text.translate(_BRACKETS)
+    text, (*stronger, weakest) = line.text.translate(_BRACKETS), delimiters
     if text != line.text:  # a list may be one quoted cell
-        text, default_delimiter = text.replace('"', " "), " "
+        text, weakest = text.replace('"', " "), " "
     outside_quotes = _QUOTED.sub("0", text)
-    found = (each for each, sign in _DELIMITERS.items() if sign.search(outside_quotes))
-    delimiter = next(found, " " if '" "' in text else default_delimiter)
+    found = (each for each in stronger if _DELIMITERS[each].search(outside_quotes))
+    delimiter = next(found, " " if '" "' in text else weakest)
     if '"' in text:
         parts = next(csv.reader([text], delimiter=delimiter[0], skipinitialspace=True))
     else:
@@ -115,13 +127,16 @@ def _integers(rows: list[Row]) -> Array | None:
 def _one_number_a_cell(rows: list[Row], warnings: list[str]) -> list[Row]:
     """Settles the cells that have marks between their digits, such as "1,700" or "4,8,15".
 
-    If every one of them can be a number with its thousands grouped, then they are. Otherwise they
-    are lists.
+    If every one of them can be a number with its thousands grouped, then they are, unless each is
+    alone on its line and as likely a list of three-digit ids. Otherwise they are lists.
     """
     marked = [(line, cell) for line, cell in _each_cell(rows) if _INNER_MARK.search(cell)]
     if not marked:
         return rows
-    if all(GROUPED_DIGITS.fullmatch(cell.partition(".")[0]) for _, cell in marked):
+    is_grouped = all(GROUPED_DIGITS.fullmatch(cell.partition(".")[0]) for _, cell in marked)
+    lone = {line for line, cells in rows if len(cells) == 1}
+    are_bags = all(line in lone and _THREE_DIGIT_LIST.fullmatch(cell) for line, cell in marked)
+    if is_grouped and not are_bags:
         line, cell = marked[0]
         warnings.append(
             f"{line.place}: '{cell}' was read as one number, {_INNER_MARK.sub('', cell)}, and so "
@@ -132,12 +147,13 @@ def _one_number_a_cell(rows: list[Row], warnings: list[str]) -> list[Row]:
         (line, cell)
         for line, cells in rows
         for cell in cells
-        if len(tokens(cell)) > 1 and (len(cells) > 1 or re.fullmatch(r"-?0,\d+", cell))
+        if len(tokens(cell)) > 1
+        and (is_grouped or len(cells) > 1 or re.fullmatch(r"-?0,\d+", cell))
     )
     for line, cell in doubtful:
         warnings.append(
             f"{line.place}: '{cell[:40]}' was read as {len(tokens(cell))} numbers; part all "
-            "numbers alike, and write fractions with a point."
+            "numbers alike, with no quotes, no thousands separators and a point for fractions."
         )
         break
     return [(line, tokens(" ".join(cells))) for line, cells in rows]
@@ -187,6 +203,8 @@ def _points_as_thousands(rows: list[Row]) -> Iterator[str]:
 def _split_thousands(rows: list[Row]) -> Iterator[str]:
     """Yields a warning if a cell such as the 050 of 2,050 looks like the end of another."""
     for line, cells in rows:
+        if ",0" not in line.text and " 0" not in line.text:  # which is far quicker to see
+            continue
         if (match := _PADDED_GROUP.search(line.text)) and match[0][-3:] in cells:
             yield (
                 f"{line.place}: '{match[0]}' was read as two numbers; if it is one, save the file "

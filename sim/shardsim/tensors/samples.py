@@ -138,9 +138,12 @@ def _doubtful_headings(titles: list[Line], samples: list[Line]) -> Iterator[str]
     first = tokens(samples[0].text)
     for title in titles:
         cells = tokens(title.text)
-        if len(cells) != len(first):  # then only a number in a cell of its own is doubtful
-            cells = [cell.strip() for cell in re.split(r"[,;\t]", title.text)]
-        if any(map(_NUMBER.fullmatch, cells)):
+        if len(cells) == len(first):
+            is_doubtful = any(re.match(r"[-+.]?\d", cell) for cell in cells)
+        else:  # then only a number in a cell of its own is
+            own_cells = re.split(r"[,;\t]", title.text)
+            is_doubtful = any(_NUMBER.fullmatch(cell.strip()) for cell in own_cells)
+        if is_doubtful:
             yield (
                 f"{title.place}: '{title.text[:40]}' was skipped as a title; if it is one, "
                 "start it with #."

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from shardsim.config.errors import InputError, suggest
-from shardsim.config.tables import Row, find_table, is_total, missing_cells
-from shardsim.hardware.loading import load_hardware
+from shardsim.config.shipped import extended
+from shardsim.config.tables import Row, find_table, is_total, may_be_summary, missing_cells
+from shardsim.hardware.loading import hardware_document
+from shardsim.hardware.spec import Hardware
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Keys, Selection
 from shardsim.importers.profile.rows import KERNEL_TIME, entry
@@ -26,12 +28,18 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
     if rows is None:
         return None
     rows = [row for row in rows if row["op code"] and not is_total(row["op code"])]
+    summaries = [row for row in rows if may_be_summary(row["op code"]) and not row["op type"]]
+    rows = [row for row in rows if row not in summaries]
     if not any(KERNEL_TIME in row.cells for row in rows):
         fix = "give the ops_perf_results CSV that the profiler writes"
         raise InputError(f"no row has a {KERNEL_TIME.upper()}", fix, place=source)
     notes: list[str] = []
     hardware = selection.hardware or _hardware(rows, source, notes)
     warnings = list(_of_another_chip(rows, selection.hardware))
+    warnings += [
+        f"{row.place}: '{row['op code']}' was skipped as a summary; an op needs an OP TYPE."
+        for row in summaries
+    ]
     span = _between_signposts(rows, selection.signposts, source, notes)
     device = _device([rows[index] for index in span], selection.device, source, notes)
     kept = [
@@ -55,11 +63,14 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
 def _of_another_chip(rows: list[Row], chosen: str | None) -> Iterator[str]:
     """Yields a warning if the profile names its chip, and the user has chosen another kind."""
     named = " ".join(sorted({row["device arch"].lower() for row in rows})).strip()
-    name = load_hardware(chosen).name if chosen and named else ""
-    if name and not any(kind in named and kind in name for kind in ttnn.PRESETS):
+    if not (chosen and named):
+        return
+    chain = extended(hardware_document(chosen), "hw_configs", Hardware.model_fields)
+    names = [str(document.data["name"]) for document in chain]
+    if not any(kind in named and kind in " ".join(names).lower() for kind in ttnn.PRESETS):
         yield (
-            f"The measured times are those of the profile's own chip, {named}, and not of {name}. "
-            "So a miss against them is no error of the model."
+            f"The measured times are those of the profile's own chip, {named}, and not of "
+            f"{names[0]}. So a miss against them is no error of the model."
         )
 
 

@@ -155,7 +155,8 @@ def _set(data: dict[str, Any], address: str | tuple[str, ...], value: Any, place
         step = _step_into(holder, part, key, place)
         key += (step,)
         if not address:
-            is_removal = value is None and address == "" and isinstance(holder, dict)
+            is_dotted = isinstance(address, str)
+            is_removal = value is None and is_dotted and isinstance(holder, dict)
             if is_removal and step in holder:
                 del holder[step]
             else:  # a key that is not there stays, for its reader to refuse if it is misspelt

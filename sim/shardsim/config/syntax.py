@@ -25,9 +25,7 @@ def compose(text: str, source: str) -> yaml.Node | None:
             check_size(MAX_DEPTH + 1, 0, f"{source}:{line + 1}")
         raise InputError(
             f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}",
-            "replace each no-break space with a plain one"
-            if ":\xa0" in text
-            else _fix_for(_line_at(text.split("\n"), line)),
+            _fix_for(text, line),
             place=f"{source}:{line + 1}",
         ) from None
     except (yaml.YAMLError, UnicodeError):
@@ -40,8 +38,11 @@ def _line_at(lines: list[str], index: int) -> str:
     return lines[index] if index < len(lines) else ""
 
 
-def _fix_for(line: str) -> str:
-    """Returns the likeliest fix for a line that is not valid YAML."""
+def _fix_for(text: str, line_index: int) -> str:
+    """Returns the likeliest fix for text that stops being valid YAML at one of its lines."""
+    if ":\xa0" in text:  # YAML notices that only on a later line
+        return "replace each no-break space with a plain one"
+    line = _line_at(text.split("\n"), line_index)
     if "\t" in line:
         return "indent with spaces: this line has a tab"
     if line.startswith("```"):

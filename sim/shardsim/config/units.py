@@ -46,8 +46,10 @@ def without_units(text: str, units: Units) -> str:
 
 def doubtful_units(document: Document) -> Iterator[str]:
     """Yields a warning for each value with a unit such as `kb`, which may have meant bits."""
-    names = {step for key, _ in document.leaves() for step in key}  # such as that of a table-4gb
-    for key, value in document.leaves():
+    leaves = list(document.leaves())
+    # A value may name a tensor or an op, such as table-4gb, and then it has no unit.
+    names = {step for key, _ in leaves for step in key}
+    for key, value in leaves:
         if not (isinstance(value, str) and (match := _BITS_OR_BYTES.search(value))):
             continue
         name = next(step for step in reversed(key) if isinstance(step, str))

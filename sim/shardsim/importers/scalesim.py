@@ -71,7 +71,8 @@ def _other_cells(row: Row) -> list[str]:
 
     A cell with no heading comes last, since that is how pandas writes its index.
     """
-    headings = [heading for heading in row.cells if heading not in _size_headings(row)]
+    sizes = _size_headings(row)
+    headings = [heading for heading in row.cells if heading not in sizes]
     return [row[heading] for heading in sorted(headings, key=lambda each: each == "")] or [""]
 
 

@@ -16,12 +16,14 @@ from shardsim.tensors.dtypes import Array, Ints
 _BRACKETS = str.maketrans("[]()", " " * 4)
 _PUNCTUATION = str.maketrans('"[]();,', " " * 7)
 _QUOTED = re.compile(r'"[^"]*"')
+# These show that a text uses a delimiter, strongest first. A tab after a comma only pads.
 _DELIMITERS = {
     ";": re.compile(";"),
     "\t": re.compile(r"\t(?<=[^\s,]\t)"),
     ", ": re.compile(", "),
     ",": re.compile(","),
 }
+# This finds a cell such as 0,5 beside a semicolon or a tab.
 _DECIMAL_COMMA = re.compile(r"(?m)(; *|\d\t)-?\d+,\d+ *([;\t]|$)|^-?\d+,\d+( *;|\t) *-?\d")
 _THREE_DIGIT_LIST = re.compile(r"[1-9]\d\d([, ][1-9]\d\d)+")
 _INNER_MARK = re.compile(r"[\s,;']")
@@ -29,7 +31,7 @@ _ROUNDED_ID = re.compile(r"\d\.\d{3,5}E\+1\d")  # as a spreadsheet shows twelve 
 _SCIENTIFIC = re.compile(r"\d\.(\d+)[eE]\+(\d+)")
 _PADDED_GROUP = re.compile(r"(?<![\w.])[1-9]\d{0,2}[, ]0\d\d(?![\w.])")
 _ACCOUNTANTS_MINUS = re.compile(r"\(\d[\d.]*\)")
-_GAP = re.compile(r"(^|[,;]) *[,;] *[^\s,;]+|\t\t\d+")
+_GAP = re.compile(r"(^|[,;]) *[,;] *[^\s,;]+|\t\t\d+")  # an empty cell before a full one
 
 
 class Line(NamedTuple):
@@ -44,7 +46,7 @@ class Line(NamedTuple):
         return f"{self.source}:{self.number}"
 
 
-Row = tuple[Line, list[str]]  # a sample, and its cells
+_SplitLine = tuple[Line, list[str]]  # a sample, and its cells
 
 
 def tokens(text: str) -> list[str]:
@@ -65,14 +67,16 @@ def numbers_in(samples: list[Line]) -> tuple[Array, list[int], list[str]]:
         numbers = _floats(rows, warnings) if (whole := _integers(rows)) is None else whole
     sizes = [len(cells) for _, cells in rows]
     warnings += _split_thousands(rows)
-    warnings += _first(samples, _ACCOUNTANTS_MINUS, "was read as positive; write - for a minus.")
+    warnings += _warning_on_first(
+        samples, _ACCOUNTANTS_MINUS, "was read as positive; write - for a minus."
+    )
     if len(set(sizes)) > 1:
         gap = "has an empty cell, so its sample is shorter; fill the cell, or close the gap."
-        warnings += _first(samples, _GAP, gap)
+        warnings += _warning_on_first(samples, _GAP, gap)
     return numbers, sizes, warnings
 
 
-def _first(lines: list[Line], pattern: re.Pattern[str], remark: str) -> list[str]:
+def _warning_on_first(lines: list[Line], pattern: re.Pattern[str], remark: str) -> list[str]:
     """Returns a warning about the first text that matches, or no warning if none does."""
     for line in lines:
         if match := pattern.search(line.text):
@@ -113,18 +117,18 @@ def _cells(line: Line, delimiters: list[str]) -> list[str]:
         raise InputError(error.problem, error.fix, place=line.place) from None
 
 
-def _each_cell(rows: list[Row]) -> Iterator[tuple[Line, str]]:
+def _each_cell(rows: list[_SplitLine]) -> Iterator[tuple[Line, str]]:
     return ((line, cell) for line, cells in rows for cell in cells)
 
 
-def _integers(rows: list[Row]) -> Array | None:
+def _integers(rows: list[_SplitLine]) -> Array | None:
     with suppress(ValueError, OverflowError):
         cells = chain.from_iterable(cells for _, cells in rows)
         return _narrowed(np.fromiter(map(int, cells), np.int64))
     return None
 
 
-def _one_number_a_cell(rows: list[Row], warnings: list[str]) -> list[Row]:
+def _one_number_a_cell(rows: list[_SplitLine], warnings: list[str]) -> list[_SplitLine]:
     """Settles the cells that have marks between their digits, such as "1,700" or "4,8,15".
 
     If every one of them can be a number with its thousands grouped, then they are, unless each is
@@ -159,7 +163,7 @@ def _one_number_a_cell(rows: list[Row], warnings: list[str]) -> list[Row]:
     return [(line, tokens(" ".join(cells))) for line, cells in rows]
 
 
-def _floats(rows: list[Row], warnings: list[str]) -> Array:
+def _floats(rows: list[_SplitLine], warnings: list[str]) -> Array:
     """Returns the numbers of cells that are not all plain integers, though they may be whole."""
     floats = np.fromiter((_float(line, cell) for line, cell in _each_cell(rows)), np.float64)
     warnings += _points_as_thousands(rows)
@@ -188,7 +192,7 @@ def _float(line: Line, cell: str) -> float:
         raise InputError(f"'{cell[:40]}' is not a number", fix, place=line.place) from None
 
 
-def _points_as_thousands(rows: list[Row]) -> Iterator[str]:
+def _points_as_thousands(rows: list[_SplitLine]) -> Iterator[str]:
     """Yields a warning if the points among integers all stand where thousands would be grouped."""
     pointed = [(line, cell) for line, cell in _each_cell(rows) if "." in cell]
     has_integers = len(pointed) < sum(len(cells) for _, cells in rows)
@@ -200,7 +204,7 @@ def _points_as_thousands(rows: list[Row]) -> Iterator[str]:
         )
 
 
-def _split_thousands(rows: list[Row]) -> Iterator[str]:
+def _split_thousands(rows: list[_SplitLine]) -> Iterator[str]:
     """Yields a warning if a cell such as the 050 of 2,050 looks like the end of another."""
     for line, cells in rows:
         if ",0" not in line.text and " 0" not in line.text:  # which is far quicker to see

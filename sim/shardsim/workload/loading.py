@@ -64,16 +64,21 @@ class Workload:
         if own is None or own.model_dump(exclude=labels) == used.model_dump(exclude=labels):
             return ""
         changed = "that chip with your changes" if own.name == used.name else used.name
-        return (
-            f"The measured times are those of {own.name}, the workload's own chip, and not of "
-            f"{changed}. So a miss against them is no error of the model."
-        )
+        return foreign_times_warning(f"{own.name}, the workload's own chip", changed)
 
     def __repr__(self) -> str:
         return f"<Workload {self.name} on {self.hardware.name}: ops {list(self.ops)}>"
 
 
 WorkloadSource = str | os.PathLike[str] | Mapping[str, Any] | Workload
+
+
+def foreign_times_warning(measured_on: str, simulated_on: str) -> str:
+    """Returns the warning that times were measured on another chip than the one simulated."""
+    return (
+        f"The measured times are those of {measured_on}, and not of {simulated_on}. "
+        "So a miss against them is no error of the model."
+    )
 
 
 def load_workload(

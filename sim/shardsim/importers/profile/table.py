@@ -13,6 +13,7 @@ from shardsim.hardware.spec import Hardware
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Keys, Selection
 from shardsim.importers.profile.rows import KERNEL_TIME, entry
+from shardsim.workload.loading import foreign_times_warning
 
 FORMAT = "TT-Metal profile"
 
@@ -68,10 +69,7 @@ def _of_another_chip(rows: list[Row], chosen: str | None) -> Iterator[str]:
     chain = extended(hardware_document(chosen), "hw_configs", Hardware.model_fields)
     names = [str(document.data["name"]) for document in chain]
     if not any(kind in named and kind in " ".join(names).lower() for kind in ttnn.PRESETS):
-        yield (
-            f"The measured times are those of the profile's own chip, {named}, and not of "
-            f"{names[0]}. So a miss against them is no error of the model."
-        )
+        yield foreign_times_warning(f"the profile's own chip, {named}", names[0])
 
 
 def _is_signpost(row: Row) -> bool:

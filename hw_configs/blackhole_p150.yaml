@@ -8,6 +8,7 @@
 description: Tenstorrent Blackhole p150, with an 11x10 compute grid and 8 GDDR6 channels
 clock_mhz: 1350                   # published: ISA
 arithmetic: tensix                # published: ISA
+software: ttnn                    # published: TTNN
 dtypes: [f32, bf16, bfp8, bfp4, i32, u32, u8]  # published: TTNN
 launch_ns: 2070                   # published: tt-metal op_to_op_blackhole_golden.json
 

@@ -8,6 +8,7 @@
 description: Tenstorrent Wormhole n150, with an 8x8 compute grid and 12 GDDR6 channels
 clock_mhz: 1000                   # published: ISA
 arithmetic: tensix                # published: ISA
+software: ttnn                    # published: TTNN
 dtypes: [f32, bf16, bfp8, bfp4, i32, u32, u8]  # published: TTNN
 launch_ns: 2070                   # assumed: as published for Blackhole
 

@@ -28,6 +28,7 @@ from shardsim.tensors.functions import DEFAULT_CYCLES
 MAX_CHIPS = 512
 
 ArithmeticName = Literal["ieee", "tensix"]
+SoftwareName = Literal["generic", "ttnn"]
 NocTopology = Literal["mesh", "torus"]
 ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
@@ -224,6 +225,7 @@ class Hardware(Settings):
     clock_mhz: Megahertz = 1000
     chips: Annotated[Count, Field(le=MAX_CHIPS)] = 1
     arithmetic: Annotated[ArithmeticName, one_of(ArithmeticName)] = "ieee"
+    software: Annotated[SoftwareName, one_of(SoftwareName, tt_nn="ttnn")] | None = None
     dtypes: tuple[DType, ...] = ALL_DTYPES
     launch_ns: Delay = 500
     dense_cores: DenseCores = DenseCores()
@@ -234,6 +236,11 @@ class Hardware(Settings):
     energy: Energy = Energy()
     floor_plan: FloorPlanSpec | None = None
     limits: Limits = Limits()
+
+    @property
+    def runs_ttnn(self) -> bool:
+        """Tells whether ops follow TT-NN's defaults and rules, as Tensix cores do unless told."""
+        return self.software == "ttnn" if self.software else self.arithmetic == "tensix"
 
     @property
     def cycle_ps(self) -> int:

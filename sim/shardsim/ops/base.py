@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
@@ -75,6 +75,14 @@ class Alternative:
     memories: dict[Port, dict[str, Any] | None] = field(default_factory=dict)  # of its inputs
     # This says when tuning takes them in place of the settings in use.
     wins: Literal["if_faster", "unless_slower", "always"] = "if_faster"
+
+
+class BrokenRule(NamedTuple):
+    """Says why TT-NN would refuse an op that Shardsim can run all the same."""
+
+    key: str  # dotted, inside the op
+    rule: str  # what TT-NN needs, as a clause
+    fix: str
 
 
 class Op(Settings, ABC):
@@ -156,6 +164,10 @@ class Op(Settings, ABC):
 
     def notes(self, context: Context) -> list[str]:
         return []
+
+    def broken_rules(self, context: Context, plan: Plan) -> Iterator[BrokenRule]:
+        """Yields each of TT-NN's rules that the plan breaks. Only chips that run TT-NN ask."""
+        return iter(())
 
     def tables(self, context: Context, plan: Plan) -> dict[str, TableResult]:
         """Returns the figures of each table that the op looks up."""

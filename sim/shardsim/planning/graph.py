@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from shardsim.config.errors import under
 from shardsim.hardware.floorplan import FloorPlan
-from shardsim.ops.base import Op, TensorOp
+from shardsim.ops.base import BrokenRule, Op, TensorOp
 from shardsim.ops.context import Context
 from shardsim.ops.plan import Plan, Port, Summary
 from shardsim.tensors.placement import Placement
@@ -76,6 +76,13 @@ class Task(Node):
                 settings["memory"] = out.layout.described()
         return settings | self.op.resolved(self.context, self.plan)
 
+    @cached_property
+    def broken_rules(self) -> list[BrokenRule]:
+        """Returns why the chip's own software would refuse this task, if it would."""
+        if not self.context.hardware.runs_ttnn:
+            return []
+        return list(self.op.broken_rules(self.context, self.plan))
+
     def uses(self, cores: range) -> bool:
         return any(core in cores for core in self.summary.cores)
 
@@ -134,7 +141,19 @@ def warnings_of(graph: TaskGraph) -> list[str]:
         if shared not in warned and (found := list(each.warnings())):
             warnings += found
             warned.add(shared)
+    warnings += _broken_rules(graph)
     return [warning for warning in dict.fromkeys(warnings) if warning]
+
+
+def _broken_rules(graph: TaskGraph) -> Iterator[str]:
+    """Yields a warning for each rule that an op breaks, in the first of its rounds to break it."""
+    first_rounds: dict[tuple[str, BrokenRule], str] = {}
+    for task in graph.nodes:
+        for broken in task.broken_rules:
+            first_rounds.setdefault((task.written_name, broken), task.name)
+    for (_, (key, rule, fix)), name in first_rounds.items():
+        text = f"TT-NN would refuse this, since {rule}; {fix}"
+        yield graph.workload.locations.warning(("ops", name, *key.split(".")), text)
 
 
 def notes_of(graph: TaskGraph) -> list[str]:

@@ -111,7 +111,6 @@ floor_plan:
 
 limits:
   matmul_dtypes: [f32, bf16, bfp8, bfp4]    # published: TTNN
-  empty_matmuls: false            # published: TTNN
   dram_sharded_rows: 32           # published: TTNN
   workers_per_channel: 3          # published: TTNN
   embedding_dtypes: [bf16]        # published: TTNN

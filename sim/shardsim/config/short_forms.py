@@ -7,7 +7,7 @@ from shardsim.config.errors import Key
 
 # A bare value at one of these keys is short for a mapping with one key: `silu` for `{kind: silu}`.
 SHORT_FORMS = dict.fromkeys(("program", "fill", "optimizer", "fn", "fused_activation"), "kind")
-SHORT_FORMS |= dict.fromkeys(("memory", "memcfg"), "buffer")
+SHORT_FORMS |= dict.fromkeys(("memory", "memcfg", "lhs_memory", "result_memory"), "buffer")
 
 
 def sizes(value: object) -> object:

@@ -50,7 +50,8 @@ def multiply(
     """
     m, k, n = tiles
     macs = m * TILE * round_up(k * TILE, core.array[0]) * round_up(n * TILE, core.array[1])
-    math = macs * passes / core.macs_per_cycle + m * k * n * core.product_cycles
+    set_up = core.product_cycles + passes * core.pass_cycles
+    math = macs * passes / core.macs_per_cycle + m * k * n * set_up
     input_bytes = k * (m * tile_bytes(lhs) + n * tile_bytes(rhs))
     return Stages(input_bytes / core.unpack_bytes_per_cycle, math + core.subblock_cycles)
 

@@ -75,6 +75,7 @@ class DenseCores(Settings):
     pack_bytes_per_cycle: Positive = 128
     pack_add_bytes_per_cycle: Positive = 64
     product_cycles: Cycles = 0
+    pass_cycles: Cycles = 0
     subblock_cycles: Cycles = 8
     step_cycles: Cycles = 16
     tilize_cycles: Cycles = 16
@@ -83,6 +84,7 @@ class DenseCores(Settings):
     start_cycles: Cycles = 100
     barrier_cycles: Cycles = 0
     handshake_cycles: Cycles = 20
+    zeroing_cycles: Cycles = 0
     issue_cycles: IssueCycles = IssueCycles()
 
     @property

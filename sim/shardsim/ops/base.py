@@ -73,8 +73,19 @@ class Alternative:
     label: str
     keys: dict[str, Any]  # dotted keys inside the op, and their values
     memories: dict[Port, dict[str, Any] | None] = field(default_factory=dict)  # of its inputs
+    is_open: bool = False  # whether it leaves settings for `Op.completions` to fill in
     # This says when tuning takes them in place of the settings in use.
     wins: Literal["if_faster", "unless_slower", "always"] = "if_faster"
+
+
+class Sequel(NamedTuple):
+    """Names another op that takes over an op's output, and passes it on.
+
+    Its operands are named by the first op's ports, with `OUTPUT` for the output so far.
+    """
+
+    label: str
+    op: "Op"
 
 
 class BrokenRule(NamedTuple):
@@ -135,6 +146,10 @@ class Op(Settings, ABC):
         """Returns the names of the tensors that the op makes for its own use."""
         return {}
 
+    def sequels(self, context: Context) -> list[Sequel]:
+        """Returns the ops that finish its output, where its own kernels do only part of that."""
+        return []
+
     def placements(self, context: Context) -> Shards:
         """Returns how each tensor is dealt out to the chips. One that is left out is replicated."""
         return {port: by_batch(context.type(port)) for port in context.types}
@@ -183,9 +198,23 @@ class Op(Settings, ABC):
         """Yields every setting for `tune` to try."""
         return iter(())
 
+    def completions(
+        self, context: Context, plan: Plan, l1_room_bytes: int
+    ) -> Iterator[tuple[dict[str, Any], Plan]]:
+        """Yields the keys and the plan of each way to run on the same tensors as this plan."""
+        yield {}, plan
+
     def ports(self) -> dict[Port, str]:
         """Returns the tensors that the op reads, by port."""
         return {port_of(key): name for key, name in self.operands().items()}
+
+    def with_operands(self, names: Mapping[Port, str]) -> Self:
+        """Returns a copy that reads the tensors of these names, which are given by port."""
+        keys: dict[str, Any] = {}
+        for key in self.operands():
+            name, field = names[port_of(key)], str(key[0])
+            keys[field] = (*keys.get(field, ()), name) if len(key) > 1 else name
+        return self.model_copy(update=keys)
 
     def anonymous(self) -> Self:
         """Returns a copy that names no tensor or op, as a plan may hold it."""

@@ -1,14 +1,14 @@
 """What the planning passes tell an op, and what it asks of them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 from shardsim.config.errors import InputError
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.spec import Hardware
-from shardsim.ops.plan import Port
+from shardsim.ops.plan import Arrangements, Port
 from shardsim.tensors.dtypes import Ints
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
@@ -88,6 +88,22 @@ class Memories(Protocol):
     def fixed(self, port: Port) -> Layout | None:
         """Returns an operand's layout, if it is in place or the user has sized its shards."""
 
+    def rehearse(self, needs: Generator["Need", Layout, Result]) -> "Rehearsal[Result]":
+        """Answers some needs as the pass would, or raises its error, but places nothing."""
+
+    def once(self, choose: Callable[[], Result]) -> Result:
+        """Makes the op's choice, unless an equal op has made it among equal memories."""
+
+
+@dataclass(frozen=True)
+class Rehearsal(Generic[Result]):
+    """Says what would come of laying an op out in one way."""
+
+    result: Result  # that its generator returned
+    tensors: Arrangements
+    l1_room_bytes: int
+    reshards: int  # that would be inserted before it
+
 
 @dataclass(frozen=True)
 class Need:
@@ -101,5 +117,7 @@ class Need:
     port: Port
     memory: Memory = ANYWHERE
     check: Check | None = None
+    is_moved: bool = False  # whether an operand must lie just as `memory` says, by a reshard
+    key: str = "memory"  # of the op, which gave `memory` and is blamed if that cannot be had
     view_of: Port | None = None  # an operand whose bytes the output may share, if none must move
     lent_by: Port | None = None  # an earlier op, whose tensor at the same port this op reads

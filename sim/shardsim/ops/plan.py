@@ -73,6 +73,11 @@ class Plan(ABC):
         return 0
 
     @property
+    def estimated_cycles(self) -> float:
+        """Returns a quick guess at the duration, by which plans are ranked and never reported."""
+        return self.least_cycles
+
+    @property
     def rounding(self) -> str | None:
         """Returns all that rounding depends on, where tuning could change that."""
         return None

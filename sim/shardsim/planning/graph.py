@@ -1,6 +1,6 @@
 """The graph that each pass takes and returns. Every pass fills in more of its nodes' fields."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -31,7 +31,8 @@ class Node:
     tensors: Mapping[Port, Tensor] = field(default_factory=dict)
     l1_room_bytes: int = 0
     settled: Op | None = None  # the op with the choices that it made while it was laid out
-    serves: str | None = None  # for a reshard that the workload does not list, the op that needs it
+    serves: str | None = None  # for an op that the workload does not list, the op that needs it
+    is_sequel: bool = False  # whether it serves that op by finishing its output
 
     @property
     def reads(self) -> list[Tensor]:
@@ -120,6 +121,12 @@ class Graph(Generic[AnyNode]):
         """Returns the inputs that take up memory from the start, and not from their first use."""
         every = self.workload.resident_inputs
         return [tensor for tensor in self.placed_inputs if every or not self.users[tensor]]
+
+    def unused_name(self, name: str, taken: Container[str] = ()) -> str:
+        """Returns a name for an inserted op or tensor, with primes if another already has it."""
+        while name in taken or name in self.workload.ops or name in self.inputs:
+            name += "'"
+        return name
 
     @contextmanager
     def blaming(self, node: Node) -> Iterator[None]:

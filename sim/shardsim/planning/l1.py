@@ -4,6 +4,8 @@ As in TT-NN, a tensor has the same address on every core. Tensors grow down from
 op's buffers grow up towards them from the reserved base.
 """
 
+from copy import deepcopy
+
 from shardsim.config.errors import CapacityError
 from shardsim.hardware.spec import DenseCores
 from shardsim.planning.free_list import FreeList
@@ -20,6 +22,16 @@ class L1:
     def room_bytes(self) -> int:
         """Returns what is free for buffers, below the lowest tensor."""
         return self._cores.l1_bytes - self._cores.l1_reserved_bytes - self._offsets.top
+
+    @property
+    def state(self) -> tuple[int, int]:
+        """Returns what tells apart, for a new tensor, the ways in which L1 can be filled."""
+        return self._offsets.top, self._offsets.largest_gap_bytes
+
+    def copy(self) -> "L1":
+        twin = L1(self._cores)
+        twin._offsets = deepcopy(self._offsets)
+        return twin
 
     def allocate(self, name: str, layout: Layout) -> int:
         """Returns the address of a new tensor, or refuses one that does not fit."""

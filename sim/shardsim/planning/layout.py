@@ -6,14 +6,15 @@ input is placed by the first op that needs it, at no cost.
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from shardsim.config.errors import InputError, under
 from shardsim.hardware.topology import chip_shape
-from shardsim.ops.base import Op, port_of
-from shardsim.ops.context import Context, Need
+from shardsim.ops.base import port_of
+from shardsim.ops.context import Context, Need, Rehearsal, Result
 from shardsim.ops.copies import Reshard
 from shardsim.ops.plan import OUTPUT, Port
 from shardsim.planning.copies import Copies
@@ -22,6 +23,8 @@ from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
 from shardsim.tensors.placement import Placement
 from shardsim.tensors.tensor import Arrangement, Tensor
+
+Copy = TypeVar("Copy", bound=Arrangement)
 
 
 def lay_out(graph: Graph[Node]) -> Graph[Node]:
@@ -40,6 +43,7 @@ class _Walk:
     def __init__(self, graph: Graph[Node]) -> None:
         self.graph, self.copies = graph, Copies(graph)
         self.placed_l1_late = False
+        self.choices: dict[str, Any] = {}  # of ops, by all that they could depend on
         self._nodes: dict[str, Node] = {}
         self._placed_inputs: list[Tensor] = []
         self._used: set[Tensor] = set()  # that an op has read, and so can no longer be refused
@@ -81,21 +85,21 @@ class _Walk:
             with under("memory"):
                 return self.copies.arrange(type, placement, memory)
 
-    def _add(self, turn: int, node: Node) -> None:
-        """Lays one node out.
+    def state_of(self, name: str, is_input: bool) -> tuple[object, ...]:
+        """Returns all that decides how the needs for a tensor would be met now."""
+        copies = [(c.layout, c.placement, c in self._used) for c in self.copies.of(name)]
+        return copies, is_input and self.graph.workload.tensors[name].memory
 
-        The op's generator yields one need at a time, and is sent the layout that meets it, since
-        its next need may depend on that. What it returns in the end is the op as it settled.
-        """
+    def _add(self, turn: int, node: Node) -> None:
+        """Lays one node out, and keeps the op as it settled."""
         tensors: dict[Port, Tensor] = {}
-        needs = node.op.layouts(node.context, _Memories(self, node, self.copies.l1.room_bytes))
-        try:
-            need = next(needs)
-            while True:
-                tensors[need.port] = self._meet(need, turn, node, tensors)
-                need = needs.send(tensors[need.port].layout)
-        except StopIteration as end:
-            settled: Op | None = end.value
+
+        def meet(need: Need) -> Layout:
+            tensors[need.port] = self._meet(need, turn, node, tensors)
+            return tensors[need.port].layout
+
+        memories = _Memories(self, node, self.copies.l1.room_bytes)
+        settled = _answered(node.op.layouts(node.context, memories), meet)
         room_bytes = self.copies.l1.room_bytes
         for output, port in node.op.overwrites().items():
             tensors[output] = tensors[port]
@@ -119,23 +123,69 @@ class _Walk:
 
     def _operand(self, need: Need, node: Node) -> Tensor:
         """Returns a copy of an operand that suits the need. If none does, it makes one."""
-        name, placement = node.context.names[need.port], node.placements[need.port]
-        copies = [copy for copy in self.copies.of(name) if copy.placement.cuts == placement.cuts]
-        if need.port in node.context.inputs:
-            if not copies:
-                memory = self.graph.workload.tensors[name].memory.filled_from(need.memory)
-                copies = [self._place_input(name, self._arrange_copy(name, placement, memory))]
-            if need.check and copies[0] not in self._used:
-                with self._blaming_input(name, "memory"):
-                    need.check(copies[0].layout)
-        suitable = (copy for copy in copies if _suits(copy.layout, need))
-        return next(suitable, None) or self._reshard(need, node)
+        name, copies = node.context.names[need.port], self._copies_for(need, node)
+        if not copies and need.port in node.context.inputs:
+            copies = [self._place_input(name, self._arrange_for(need, node))]
+        return self._suitable(copies, need, node) or self._reshard(need, node)
 
-    def _arrange_copy(self, name: str, placement: Placement, memory: Memory) -> Arrangement:
+    def rehearse(self, needs: Generator[Need, Layout, Result], node: Node) -> Rehearsal[Result]:
+        """Answers a node's needs as `_add` would, on a copy of L1 that is then thrown away."""
+        l1, tensors, reshards = self.copies.l1.copy(), dict[Port, Arrangement](), 0
+        known: dict[tuple[str, Placement], list[Arrangement]] = {}  # two ports may share a tensor
+
+        def placed(arrangement: Arrangement) -> Arrangement:
+            if arrangement.layout.buffer == "l1":
+                l1.allocate(node.name, arrangement.layout)
+            return arrangement
+
+        def meet(need: Need) -> Layout:
+            nonlocal reshards
+            found = None
+            if need.port not in node.outputs:
+                key = node.context.names[need.port], node.placements[need.port]
+                copies = known.setdefault(key, [*self._copies_for(need, node)])
+                if not copies and need.port in node.context.inputs:
+                    copies.append(placed(self._arrange_for(need, node)))
+                found = self._suitable(copies, need, node)
+                reshards += found is None
+            tensors[need.port] = found or placed(self._arrange_anew(need, node))
+            return tensors[need.port].layout
+
+        result = _answered(needs, meet)
+        tensors |= {output: tensors[port] for output, port in node.op.overwrites().items()}
+        return Rehearsal(result, tensors, l1.room_bytes, reshards)
+
+    def _copies_for(self, need: Need, node: Node) -> list[Tensor]:
+        """Returns the copies of an operand that lie on the chips as the node needs."""
+        name, cuts = node.context.names[need.port], node.placements[need.port].cuts
+        return [copy for copy in self.copies.of(name) if copy.placement.cuts == cuts]
+
+    def _suitable(self, copies: Sequence[Copy], need: Need, node: Node) -> Copy | None:
+        """Returns the first copy that meets a need. An input that no op has read yet must."""
+        if need.is_moved:
+            copies = [copy for copy in copies if self._is_as_requested(copy, need.memory)]
+        elif need.check and need.port in node.context.inputs and copies[0] not in self._used:
+            with self._blaming_input(node.context.names[need.port], "memory"):
+                need.check(copies[0].layout)
+        return next((copy for copy in copies if _suits(copy.layout, need)), None)
+
+    def _arrange_anew(self, need: Need, node: Node) -> Arrangement:
+        """Arranges an output, or the copy that a reshard makes, just as a need asks."""
+        type, placement = node.context.type(need.port), node.placements[need.port]
+        with under(need.key):
+            arrangement = self.copies.arrange(type, placement, need.memory)
+            if need.check and (need.is_moved or need.port in node.outputs):
+                need.check(arrangement.layout)
+        return arrangement
+
+    def _arrange_for(self, need: Need, node: Node) -> Arrangement:
         """Arranges an input for one more placement, whose parts may have another shape.
 
         A shard shape cannot suit parts of every shape, so only the first copy must obey it.
         """
+        name, placement = node.context.names[need.port], node.placements[need.port]
+        wanted = Memory(pages=need.memory.pages) if need.is_moved else need.memory
+        memory = self.graph.workload.tensors[name].memory.filled_from(wanted)
         try:
             return self.arrange_input(name, placement, memory)
         except InputError:
@@ -145,14 +195,10 @@ class _Walk:
         return self.arrange_input(name, placement, unsized)
 
     def _output(self, need: Need, node: Node) -> Tensor:
-        type = node.context.type(need.port)
-        self.copies.check_dtype(type)
-        with under("memory"):
-            arrangement = self.copies.arrange(type, node.placements[need.port], need.memory)
-            tensor = self.copies.add(node.outputs[need.port], arrangement)
-            if need.check:
-                need.check(tensor.layout)
-        return tensor
+        self.copies.check_dtype(node.context.type(need.port))
+        arrangement = self._arrange_anew(need, node)
+        with under(need.key):
+            return self.copies.add(node.outputs[need.port], arrangement)
 
     def _view(self, need: Need, turn: int, node: Node, source: Tensor) -> Tensor | None:
         """Returns the output as a view of `source`, unless that would differ from a copy."""
@@ -183,11 +229,9 @@ class _Walk:
     def _reshard(self, need: Need, node: Node) -> Tensor:
         """Inserts an op that copies an operand to the placement and layout that a node needs."""
         name = node.context.names[need.port]
-        source, label = self.copies.of(name)[0], f"{node.name}.reshard.{name}"
-        while label in self._nodes or label in self.graph.workload.ops:
-            label += "'"
-        arrangement = self.copies.arrange(source.type, node.placements[need.port], need.memory)
-        copy = self.copies.add(name, arrangement, label)
+        source = self.copies.of(name)[0]
+        label = self.graph.unused_name(f"{node.name}.reshard.{name}", self._nodes)
+        copy = self.copies.add(name, self._arrange_anew(need, node), label)
         types = {"input": source.type, OUTPUT: source.type}
         self._used.add(source)
         self._nodes[label] = Node(
@@ -199,7 +243,7 @@ class _Walk:
             placements={"input": source.placement, OUTPUT: copy.placement},
             tensors={"input": source, OUTPUT: copy},
             l1_room_bytes=self.copies.l1.room_bytes,
-            serves=node.name,
+            serves=node.serves or node.name,
         )
         return copy
 
@@ -237,6 +281,35 @@ class _Memories:
         if not (memory := self.requested(port)).sizes_shards:
             return None
         return self.walk.arrange_input(name, self.node.placements[port], memory).layout
+
+    def rehearse(self, needs: Generator[Need, Layout, Result]) -> Rehearsal[Result]:
+        return self.walk.rehearse(needs, self.node)
+
+    def once(self, choose: Callable[[], Result]) -> Result:
+        node, walk = self.node, self.walk
+        state = [
+            (port, node.context.type(port), *walk.state_of(name, port in node.context.inputs))
+            for port, name in node.context.names.items()
+        ]
+        names = list(node.context.names.values())
+        key = repr(
+            (node.op.anonymous(), state, list(map(names.index, names)), walk.copies.l1.state)
+        )
+        if key not in walk.choices:
+            walk.choices[key] = choose()
+        result: Result = walk.choices[key]
+        return result
+
+
+def _answered(needs: Generator[Need, Layout, Result], meet: Callable[[Need], Layout]) -> Result:
+    """Sends an op's generator the layout for each need, since its next need may depend on that."""
+    try:
+        need = next(needs)
+        while True:
+            need = needs.send(meet(need))
+    except StopIteration as end:
+        result: Result = end.value
+        return result
 
 
 def _suits(layout: Layout, need: Need) -> bool:

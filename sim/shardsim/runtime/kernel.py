@@ -101,11 +101,18 @@ class Kernel:
         self._expect(finished, "multicast")
         return issued
 
-    def issue(self, pages: Requests, *, write: bool, in_flight: int | None = None) -> Event:
+    def issue(
+        self,
+        pages: Requests,
+        *,
+        write: bool,
+        in_flight: int | None = None,
+        landed: Listener | None = None,
+    ) -> Event:
         """Starts reads or writes, and waits until the last is on its way."""
         issued, finished = Event(self.clock), Event(self.clock)
         reason = self._submit(
-            WRITE if write else READ, pages, in_flight, (issued, None, finished, 0)
+            WRITE if write else READ, pages, in_flight, (issued, landed, finished, 0)
         )
         self._expect(finished, reason)
         return self.wait(issued, reason)

@@ -26,7 +26,7 @@ def evaluate(graph: TaskGraph, progress: Progress) -> Evaluation:
     evaluation = Evaluation()
     written: dict[str, Values] = {}
     for position, task in enumerate(graph.nodes):
-        if task.is_inserted:  # it changes no value, so ops simply go on reading the original
+        if task.is_inserted and not task.is_sequel:  # ops simply go on reading the original
             continue
         progress(f"Computing {task.name}", position / len(graph.nodes))
         operands, error = _Operands(graph, task, written), _ErrorSums()
@@ -37,6 +37,8 @@ def evaluate(graph: TaskGraph, progress: Progress) -> Evaluation:
                 error.add(by_port[expected.port].rows(expected.rows), expected.values)
         outputs = {task.outputs[port]: values for port, values in by_port.items()}
         evaluation.outputs |= outputs
+        if task.is_sequel:  # what it took over was no result yet
+            del evaluation.outputs[next(iter(task.context.names.values()))]
         written |= {graph.aliases.get(name, name): values for name, values in outputs.items()}
         if outputs and not task.summary.is_given:
             evaluation.errors[task.name] = error.summary()

@@ -1,75 +1,125 @@
-"""Proposes other settings for a matmul: a few nearby for `explain`, a whole space for `tune`."""
+"""Proposes other settings for a matmul: a few nearby for `explain`, a whole space for `tune`.
+
+None of them places a tensor. Where a program needs lhs or the result elsewhere, it is moved by
+`lhs_memory` or `result_memory`, so that the move is simulated too.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, get_args
+from typing import get_args
 
-from shardsim.config.integers import divisors, largest_divisor
+from shardsim.config.integers import divisors
 from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import FidelityName
 from shardsim.ops.base import Alternative
 from shardsim.ops.matmul.plan import MatmulPlan
-from shardsim.ops.matmul.programs.base import MatmulRequest
-from shardsim.ops.matmul.programs.registry import PROGRAMS
-from shardsim.ops.plan import Port
+from shardsim.ops.matmul.programs.base import MatmulRequest, Settings
+from shardsim.ops.matmul.programs.keys import BLOCKING_KEYS
+from shardsim.ops.matmul.programs.registry import PROGRAMS, ProgramKeys
 
-_K_STEPS = (1, 2, 4, 8, 16, 32)  # each stands for the largest divisor of K up to it
 _FIDELITIES = get_args(FidelityName)
+_UNMOVED: Settings = {"lhs_memory": None, "result_memory": None}
 
 
-def nearby(
-    request: MatmulRequest, plan: MatmulPlan, *, states_fidelity: bool
-) -> Iterator[Alternative]:
-    """Yields wider and narrower K steps, lower fidelities and the other programs."""
-    fidelity = _fidelity_in_use(request)
-    kept = {} if states_fidelity else fidelity
-    k_step, steps = plan.split.blocking.k_step, divisors(request.problem.tiles("k"))
-    wider = [next((d for d in steps if d >= times * k_step), k_step) for times in (2, 4, 8)]
-    narrower = max((d for d in steps if d < k_step), default=k_step)
-    for step in sorted({*wider, narrower} - {k_step}):
-        yield Alternative(f"K steps of {step} tiles", {"program.in0_block_w": step} | kept)
-    if fidelity:
-        for lower in _FIDELITIES[: _FIDELITIES.index(request.numerics.fidelity)][-2:]:
-            yield Alternative(f"{lower} fidelity", {"fidelity": lower})
-    for kind in PROGRAMS:
-        if kind != plan.program["kind"]:
-            keys = {"program": {"kind": kind} | _activation(request)} | kept
-            yield Alternative(f"the {kind} program and its layouts", keys, _freed(plan))
+@dataclass(frozen=True)
+class Alternatives:
+    request: MatmulRequest
+    plan: MatmulPlan
+    stated: Settings  # the op's keys, as they were written
 
+    def nearby(self) -> Iterator[Alternative]:
+        """Yields other K steps, blocks, shards, fidelities and programs, one change at a time."""
+        yield from self._k_steps()
+        yield from self._blocks()
+        program = self.plan.program
+        if program["kind"] == "dram_sharded":
+            for sharding in self._shardings({"kind": "dram_sharded"}):
+                keys = {"lhs_memory": sharding, "program.in0_block_w": None} | self._kept
+                yield Alternative(f"lhs moved to {sharding['shards']} shards", keys)
+        if self._kept:
+            for lower in _FIDELITIES[: _FIDELITIES.index(self.request.numerics.fidelity)][-2:]:
+                yield Alternative(f"{lower} fidelity", {"fidelity": lower})
+        for kind in PROGRAMS:
+            if kind != program["kind"] and any(True for _ in PROGRAMS[kind].variants(self.request)):
+                moves = self._moves_for_dram_sharded() if kind == "dram_sharded" else _UNMOVED
+                keys = self._program({"kind": kind}) | moves
+                yield Alternative(f"the {kind} program", keys, is_open=True)
 
-def every_setting(
-    request: MatmulRequest, plan: MatmulPlan, *, any_fidelity: bool
-) -> Iterator[Alternative]:
-    """Yields each program's variants at each K step, with three ways to place the inputs."""
-    k_steps = sorted({largest_divisor(request.problem.tiles("k"), most) for most in _K_STEPS})
-    fidelities = [_fidelity_in_use(request)]
-    if any_fidelity and fidelities != [{}]:
-        fidelities = [{"fidelity": each} for each in _FIDELITIES]
-    for kind, program in PROGRAMS.items():
-        for (keys, sharding), k_step, fidelity in product(
-            program.variants(request), k_steps, fidelities
-        ):
-            settings = {"kind": kind} | keys | {"in0_block_w": k_step} | _activation(request)
-            in_l1 = _freed(plan) | {"lhs": {"buffer": "l1"} | sharding}
-            for memories in ({}, _freed(plan), in_l1):
-                yield Alternative(f"the {kind} program", {"program": settings} | fidelity, memories)
+    def every_setting(self, *, any_fidelity: bool) -> Iterator[Alternative]:
+        """Yields each program's variants, with each place for lhs and for the output."""
+        fidelities: list[Settings] = [{}]
+        if any_fidelity and self._kept:
+            fidelities = [{"fidelity": each} for each in _FIDELITIES]
+        for kind, program in PROGRAMS.items():
+            for variant, fidelity in product(program.variants(self.request), fidelities):
+                keys = {"kind": kind} | variant
+                for moves in self._moves(keys):
+                    settings = self._program(keys) | moves | fidelity
+                    yield Alternative(f"the {kind} program", settings, is_open=True)
 
+    def _k_steps(self) -> Iterator[Alternative]:
+        k_step, steps = self.plan.split.blocking.k_step, divisors(self.request.problem.tiles("k"))
+        wider = [next((d for d in steps if d >= times * k_step), k_step) for times in (2, 4, 8)]
+        narrower = max((d for d in steps if d < k_step), default=k_step)
+        for step in sorted({*wider, narrower} - {k_step}):
+            keys = self._settled | {"program.in0_block_w": step} | self._kept
+            yield Alternative(f"K steps of {step} tiles", keys)
 
-def _fidelity_in_use(request: MatmulRequest) -> dict[str, Any]:
-    """Returns the fidelity in use as a key, or no key if the chip has no fidelities.
+    def _blocks(self) -> Iterator[Alternative]:
+        if "out_block_h" not in self.plan.program:
+            return
+        blocking = self.plan.split.blocking
+        for side, block, share in zip("hw", blocking.block, blocking.per_core, strict=True):
+            sides = divisors(share)
+            smaller, larger = [d for d in sides if d < block], [d for d in sides if d > block]
+            for size in (*smaller[-1:], *larger[:1]):
+                keys = {f"program.out_block_{side}": size, f"program.out_subblock_{side}": None}
+                label = f"blocks {size} tiles {'high' if side == 'h' else 'wide'}"
+                yield Alternative(label, self._settled | keys | self._kept)
 
-    A change must state the fidelity, because naming a program changes the default.
-    """
-    has_fidelity = arithmetic_of(request.floor.hardware).has_fidelity
-    return {"fidelity": request.numerics.fidelity} if has_fidelity else {}
+    def _moves(self, keys: Settings) -> Iterator[Settings]:
+        """Yields the places for lhs and the output that are worth trying with a program's keys."""
+        shardings = list(self._shardings(keys))
+        results: list[Settings] = [{}, {"memory": "dram"}, {"memory": "l1"}]
+        results += [{"memory": {"layout": each["layout"]}} for each in shardings[:1]]
+        if keys["kind"] == "dram_sharded":  # which writes only shards
+            results = [{}, results[-1], {"result_memory": results[-1]["memory"]}]
+        for lhs, result in product([None, *shardings], results):
+            yield _UNMOVED | {"lhs_memory": lhs} | result
 
+    def _moves_for_dram_sharded(self) -> Settings:
+        """Returns the moves of lhs into shards and of the result out of them, where needed."""
+        shards = {"layout": "width_sharded"}
+        lhs, out = (self.plan.tensors[port].layout.kind for port in ("lhs", "output"))
+        return {
+            "lhs_memory": self.stated.get("lhs_memory") if lhs == "width_sharded" else shards,
+            "result_memory": self.stated.get("result_memory") if out == "width_sharded" else shards,
+        }
 
-def _activation(request: MatmulRequest) -> dict[str, Any]:
-    if activation := request.numerics.activation:
-        return {"fused_activation": activation.model_dump(mode="json", exclude_defaults=True)}
-    return {}
+    def _shardings(self, keys: Settings) -> Iterator[Settings]:
+        return ProgramKeys.parse(keys).program(self.request).shardings()
 
+    def _program(self, keys: Settings) -> Settings:
+        """Returns the op's keys for another program that computes what this one does."""
+        if activation := self.stated.get("program", {}).get("fused_activation"):
+            keys = keys | {"fused_activation": activation}
+        return {"program": keys} | self._kept
 
-def _freed(plan: MatmulPlan) -> dict[Port, dict[str, Any] | None]:
-    """Returns a None for each operand's memory, which leaves it for the program to choose."""
-    return {port: None for port in ("lhs", "rhs", "bias") if port in plan.tensors}
+    @property
+    def _settled(self) -> Settings:
+        """Returns the keys that keep the work shared out as it is while the blocking changes."""
+        written = self.stated.get("program", {})
+        if "kind" in written:
+            return {}
+        shares = {key: v for key, v in self.plan.program.items() if key not in BLOCKING_KEYS}
+        kept = ("kind", "mcast_in0", "transpose_mcast", "fuse_batch")
+        return {f"program.{key}": shares[key] for key in kept if key in shares}
+
+    @property
+    def _kept(self) -> Settings:
+        """Returns the arithmetic in use as keys, since naming a program changes its defaults."""
+        if not arithmetic_of(self.request.floor.hardware).has_fidelity:
+            return {}
+        numerics = self.request.numerics
+        return {key: getattr(numerics, key) for key in ("fidelity", "fp32_acc", "packer_l1_acc")}

@@ -1,4 +1,4 @@
-"""Runs a matmul's three kernels on each core, which every program builds on.
+"""Runs a matmul's three kernels on each core, as every program but `minimal` has them.
 
 One brings blocks of lhs. One brings blocks of rhs and the bias, and writes the results. One
 computes. A block that several cores need is multicast after a handshake: each receiver tells the
@@ -17,6 +17,7 @@ from shardsim.runtime.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.runtime.launch import Launch
 from shardsim.runtime.recorder import Wait
 from shardsim.runtime.sync import RingBuffer, Semaphore
+from shardsim.tensors.dtypes import TILE
 from shardsim.tensors.tensor import Requests, Tensor
 
 SLOTS = 2  # of a buffer, so that one block can arrive while another is in use
@@ -33,15 +34,16 @@ class Dataflow:
     result_writes: Callable[[Blocking, Requests], list[tuple[int, Requests]]]
     # This turns the tiles that a core needs of other cores' shards into requests.
     shard_requests: Callable[[Requests], Requests]
+    reads_ahead: bool = False  # whether weights are asked for a step early, in runs of tiles
 
 
 def start_kernels(split: WorkSplit, dataflow: Dataflow, tensors: Tensors, launch: Launch) -> None:
-    tiles, costs = _Tiles(split, tensors), Costs.of(split)
+    tiles, costs = Tiles(split, tensors), Costs.of(split)
     for chip in launch.chips:
         ChipKernels(split, dataflow, tensors, tiles, costs, launch).start(chip)
 
 
-class _Tiles:
+class Tiles:
     """Finds the requests for any block of each operand."""
 
     def __init__(self, split: WorkSplit, tensors: Tensors) -> None:
@@ -89,13 +91,15 @@ class ChipKernels:
         split: WorkSplit,
         dataflow: Dataflow,
         tensors: Tensors,
-        tiles: _Tiles,
+        tiles: Tiles,
         costs: Costs,
         launch: Launch,
     ) -> None:
         self.split, self.dataflow, self.tensors = split, dataflow, tensors
         self.tiles, self.costs, self.launch = tiles, costs, launch
         self.hardware = split.numerics.hardware
+        spare_values = TILE * (-split.problem.sizes["k"] % TILE)  # in a tile at the end of K
+        self.zeroing_cycles = spare_values * self.hardware.dense_cores.zeroing_cycles
         self.shares = {share.core: share for share in split.shares}
         self.results = {core: launch.semaphore() for core in self.shares}
         self.stored = {core: launch.semaphore() for core in self.shares}
@@ -114,7 +118,7 @@ class ChipKernels:
             writer, network = partial(self._write, share), share.networks[RHS]
             start(core, "writer", writer, network=network, issue_cycles=rhs_issue_cycles)
             start(core, "compute", self._compute, share=1)
-            self.launch.work_planned += self.split.block_count * self.split.steps
+            self.launch.work_planned += len(self.split.blocks(core)) * self.split.steps
 
     def bring(self, kernel: Kernel, operand: int, tensor: Tensor, blocks: Requests) -> Steps:
         """Returns once this core has done its part in getting each block to a feed's receivers."""
@@ -128,9 +132,12 @@ class ChipKernels:
                 yield kernel.wait(inlet.slots.reserve(), "buffer")
             if kernel.core == sender:
                 block = blocks[step]
-                yield kernel.read_and_wait(
-                    self._remote(kernel, tensor, block) if in_shards else block
-                )
+                if operand == LHS and step == len(blocks) - 1 and self.zeroing_cycles:
+                    yield from self._read_and_zero(kernel, block)
+                else:
+                    yield kernel.read_and_wait(
+                        self._remote(kernel, tensor, block) if in_shards else block
+                    )
                 if multicasts:
                     yield from self._multicast(kernel, inlets, tensor, len(block))
             elif receives:
@@ -150,17 +157,23 @@ class ChipKernels:
     def _read(self, kernel: Kernel) -> Steps:
         """Returns once every block of lhs has been passed on, and every multicast acknowledged."""
         feed = self.inlets[LHS][kernel.core].feed
-        for batch, row, _ in self.split.blocks():
+        for batch, row, _ in self.split.blocks(kernel.core):
             blocks = self.tiles.inputs(LHS, batch, feed.start + row)
             if batch and self.split.keeps_lhs:
                 blocks = blocks[:, :0]
             yield from self.bring(kernel, LHS, self.tensors["lhs"], blocks)
         yield from kernel.barrier()
 
+    def _read_and_zero(self, kernel: Kernel, block: Requests) -> Steps:
+        """Reads the last K step of lhs a row of tiles at a time, and clears each one's padding."""
+        for row in block.reshape(-1, self.split.blocking.k_step, 3):
+            yield kernel.read_and_wait(self._remote(kernel, self.tensors["lhs"], row))
+            yield kernel.work(self.zeroing_cycles, "overhead")
+
     def _write(self, share: Share, kernel: Kernel) -> Steps:
         """Returns once every block of rhs has been passed on, and every result is in place."""
         tiles, (height, width) = self.tiles, self.split.blocking.block
-        for batch, row, column in self.split.blocks():
+        for batch, row, column in self.split.blocks(kernel.core):
             rows = slice(share.row + row, share.row + row + height)
             columns = slice(share.column + column, share.column + column + width)
             if tiles.init is not None:
@@ -179,7 +192,7 @@ class ChipKernels:
         split, costs = self.split, self.costs
         lhs, rhs = (inlets[kernel.core] for inlets in self.inlets)
         lhs_reason, rhs_reason, last_step = lhs.reason, rhs.reason, split.steps - 1
-        for _ in range(split.block_count):
+        for _ in split.blocks(kernel.core):
             for step in range(split.steps):
                 yield kernel.wait(lhs.slots.front(), lhs_reason)
                 yield kernel.wait(rhs.slots.front(), rhs_reason)
@@ -232,3 +245,21 @@ class ChipKernels:
         """Returns the requests for those tiles of a block that the core does not hold itself."""
         pages = tensor.away_from(kernel.core, block.reshape(-1, 3))
         return self.dataflow.shard_requests(pages) if tensor.layout.in_l1_shards else pages
+
+
+def _bring_weights(kernels: ChipKernels, kernel: Kernel, blocks: Requests) -> Steps:
+    return kernels.bring(kernel, RHS, kernels.tensors["rhs"], blocks)
+
+
+def _write_each_subblock(blocking: Blocking, block: Requests) -> list[tuple[int, Requests]]:
+    return [
+        (1, block[rows.start : rows.stop, columns.start : columns.stop])
+        for rows, columns in blocking.subblocks()
+    ]
+
+
+def _tile_by_tile(tiles: Requests) -> Requests:
+    return tiles
+
+
+BLOCKWISE = Dataflow(SLOTS, _bring_weights, _write_each_subblock, _tile_by_tile)

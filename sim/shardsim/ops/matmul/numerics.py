@@ -23,6 +23,12 @@ class Numerics:
     fp32_acc: bool
     packer_l1_acc: bool
     activation: Activation | None
+    always_has_final_pass: bool = False
+
+    @property
+    def has_final_pass(self) -> bool:
+        """Tells whether the last step stores its sums too, for one more pass to finish."""
+        return self.always_has_final_pass or self.bias is not None
 
     @property
     def dest_tiles(self) -> int:
@@ -49,7 +55,7 @@ class Numerics:
 
     def reloads(self, *, last: bool) -> bool:
         """Tells whether a later step starts from the sum so far, rather than adding to it."""
-        return not self.packer_l1_acc or (last and self.bias is None)
+        return not self.packer_l1_acc or (last and not self.has_final_pass)
 
     def step(self, tiles: tuple[int, int, int], *, first: bool, last: bool) -> Stages:
         """Returns the cost of one subblock in one K step, which is m x k by k x n tiles."""
@@ -59,15 +65,16 @@ class Numerics:
             stages += dense.load(core, count, self.out)
         if not first and self.reloads(last=last):
             stages += dense.load(core, count, self.partial)
-        if last and self.bias is None:
+        if last and not self.has_final_pass:
             return stages + self._finish(count)
         adding = not first and not self.reloads(last=last)
         return stages + dense.pack(core, count, self.partial, adding=adding)
 
-    def bias_pass(self, tiles: int) -> Stages:
-        assert self.bias is not None
+    def final_pass(self, tiles: int) -> Stages:
         core = self.hardware.dense_cores
-        loads = dense.load(core, tiles, self.partial) + dense.load(core, tiles, self.bias)
+        loads = dense.load(core, tiles, self.partial)
+        if self.bias:
+            loads += dense.load(core, tiles, self.bias)
         return loads + self._finish(tiles)
 
     def rearrange(self, tiles: int, dtype: DTypeName) -> Stages:

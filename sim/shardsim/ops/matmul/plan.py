@@ -3,16 +3,18 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shardsim.config.errors import under
 from shardsim.hardware.arithmetic import arithmetic_of
-from shardsim.ops.matmul.costs import compute_cycles
+from shardsim.ops.matmul.chain_kernels import start_chains
+from shardsim.ops.matmul.estimate import estimated_cycles, least_cycles
 from shardsim.ops.matmul.ieee import Ieee
-from shardsim.ops.matmul.kernels import Dataflow, start_kernels
+from shardsim.ops.matmul.kernels import BLOCKWISE, Dataflow, start_kernels
 from shardsim.ops.matmul.problem import LHS, OUT, RHS, Problem
-from shardsim.ops.matmul.split import WorkSplit
+from shardsim.ops.matmul.split import ChainSplit, WorkSplit
 from shardsim.ops.plan import (
     HOST_BYTES_PER_VALUE,
     OUTPUT,
@@ -42,8 +44,8 @@ class _Piece(NamedTuple):
 class MatmulPlan(Plan):
     whole: Problem  # of all chips together
     split: WorkSplit
-    dataflow: Dataflow
     program: dict[str, Any]  # its keys, as they were settled
+    dataflow: Dataflow = BLOCKWISE
 
     @property
     def has_equal_chips(self) -> bool:
@@ -52,7 +54,12 @@ class MatmulPlan(Plan):
 
     @property
     def least_cycles(self) -> float:
-        return compute_cycles(self.split)
+        return least_cycles(self.split, self.tensors)
+
+    @cached_property
+    def estimated_cycles(self) -> float:
+        reads_ahead = self.dataflow.reads_ahead
+        return estimated_cycles(self.floor, self.split, self.tensors, reads_ahead=reads_ahead)
 
     @property
     def rounding(self) -> str:
@@ -72,7 +79,10 @@ class MatmulPlan(Plan):
         )
 
     def kernels(self, launch: Launch, tensors: Tensors) -> None:
-        start_kernels(self.split, self.dataflow, tensors, launch)
+        if isinstance(self.split, ChainSplit):
+            start_chains(self.split, tensors, launch)
+        else:
+            start_kernels(self.split, self.dataflow, tensors, launch)
 
     def compute(self, values: PortValues) -> dict[Port, Values]:
         problem, numerics, unit = self.whole, self.split.numerics, self._unit()
@@ -81,7 +91,7 @@ class MatmulPlan(Plan):
         lhs = [problem.stack(LHS, part) for part in parts]
         rhs = problem.stack(RHS, values["rhs"].dense())
         init = problem.stack(OUT, values["init"].dense()) if "init" in values else None
-        bias = values["bias"].dense().ravel() if "bias" in values else None
+        bias = values["bias"].dense().ravel() if numerics.bias else None
         out = zeros(TensorType(tuple(problem.sizes[loop] for loop in "bmn"), numerics.out))
         # The weights are widened a strip at a time, for all the cores that use that strip.
         pieces = sorted(
@@ -108,15 +118,16 @@ class MatmulPlan(Plan):
         return Tensix(self.split.numerics)
 
     def _pieces(self) -> Iterator[_Piece]:
-        split, local = self.split, self.split.problem
-        (height, width), batch_tiles = split.blocking.per_core, local.tiles("m")
-        for chip in range(self.hardware.chips):
-            first = {"b": 0, "m": 0, local.sharded_loop: chip * local.sizes[local.sharded_loop]}
-            for share in split.shares:
-                columns = slice(share.column * TILE, (share.column + width) * TILE)
-                for batch in range(local.sizes["b"]):
-                    top = share.row - (batch * batch_tiles if split.fuse_batch else 0)
-                    start, stop = max(top * TILE, 0), min((top + height) * TILE, local.sizes["m"])
-                    if start < stop:
-                        batches = slice(first["b"] + batch, first["b"] + batch + 1)
-                        yield _Piece(batches, slice(first["m"] + start, first["m"] + stop), columns)
+        whole, local = self.whole.sizes, self.split.problem.sizes
+        loop, regions = self.whole.sharded_loop, list(self.split.regions())
+        for chip, (batch, rows, columns) in product(range(self.hardware.chips), regions):
+            first = {"b": 0, "m": 0, loop: chip * local[loop]}
+            top, bottom = (first["m"] + min(row * TILE, local["m"]) for row in _ends(rows))
+            if first["b"] + batch < whole["b"] and top < bottom:
+                batches = slice(first["b"] + batch, first["b"] + batch + 1)
+                left, right = (column * TILE for column in _ends(columns))
+                yield _Piece(batches, slice(top, bottom), slice(left, right))
+
+
+def _ends(span: range) -> tuple[int, int]:
+    return span.start, span.stop

@@ -1,83 +1,70 @@
 """Holds a matmul's sizes, and its operands seen as plain [batch, rows, columns] stacks."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from shardsim.config.errors import InputError
 from shardsim.config.integers import ceil_div
-from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps, split_maps
-from shardsim.tensors.dtypes import TILE, Array
+from shardsim.ops.matmul.maps import BATCHED, PLAIN, Maps
+from shardsim.tensors.dtypes import TILE, Array, Ints
 from shardsim.tensors.placement import Shard
-from shardsim.tensors.tensor import Requests, Tensor
+from shardsim.tensors.tensor import Requests, Tensor, stored_rows
 
 LHS, RHS, OUT = range(3)
-_KEYS = ("lhs", "rhs", "init")
+
+Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Problem:
-    maps: Maps
+    """Describes a product. Its loop `b` runs over all of the output's batch axes at once."""
+
+    maps: Maps  # in which an input has `b` only if it differs between batches
     sizes: dict[str, int]  # by loop
-    sharded_loop: str  # the one that is dealt out to the chips
-    leading_ones: int  # axes of size 1 before the output's own, as in [1, 1, M, N]
+    batches: tuple[Shape, Shape, Shape]  # each operand's batch axes, from the first longer than 1
+    output_shape: Shape
+    sharded_loop: str  # the one that is dealt out to the chips; for `b`, only its first axis is
 
-    @classmethod
-    def of(cls, short_maps: str | None, shapes: list[tuple[int, ...]]) -> Self:
-        """Returns the problem whose sizes follow from the shapes of lhs, rhs and any init."""
-        maps = split_maps(short_maps) if short_maps else _default_maps(shapes)
-        sizes: dict[str, int] = {}
-        origin: dict[str, str] = {}
-        for key, loops, given in zip(_KEYS, maps, shapes, strict=False):
-            shape = _without_leading_ones(given, max(len(loops), 2))
-            if len(shape) != len(loops):
-                fix = f"give it {len(loops)} axes, or set indexing_maps, such as bmk,kn->bmn"
-                raise InputError(f"its shape {list(given)} is not ({', '.join(loops)})", fix, key)
-            for loop, size in zip(loops, shape, strict=True):
-                if sizes.setdefault(loop, size) != size:
-                    wanted = [sizes.get(each, shape[axis]) for axis, each in enumerate(loops)]
-                    raise InputError(
-                        f"{loop.upper()} is {size} in its shape {list(given)}, but {sizes[loop]} "
-                        f"in {origin[loop]}",
-                        f"use shape {wanted}, or set indexing_maps if an operand is transposed",
-                        key,
-                    )
-                origin.setdefault(loop, f"{key} {list(given)}")
-        for loop in maps[OUT]:
-            if loop not in sizes:
-                problem = f"neither lhs nor rhs gives the size of {loop.upper()}"
-                raise InputError(problem, "add init, with the output's shape", "indexing_maps")
-        model = shapes[OUT] if len(shapes) > OUT else shapes[LHS]
-        sharded_loop = "b" if sizes.get("b", 1) > 1 else "m"
-        return cls(maps, {"b": 1} | sizes, sharded_loop, max(len(model) - len(maps[OUT]), 0))
-
-    @property
-    def output_shape(self) -> tuple[int, ...]:
-        return (1,) * self.leading_ones + tuple(self.sizes[loop] for loop in self.maps[OUT])
-
-    def shard(self, operand: int) -> Shard | None:
+    def shard(self, operand: int, rank: int) -> Shard | None:
         """Returns how an operand is dealt out to the chips, by an axis counted from the end."""
-        loops = self.maps[operand]
-        if self.sharded_loop not in loops:
-            return None
-        return Shard(loops.index(self.sharded_loop) - len(loops))
+        axis = self._sharded_axis(operand)
+        return None if axis is None or -axis > rank else Shard(axis)
 
     def per_chip(self, chips: int) -> Self:
-        share = ceil_div(self.sizes[self.sharded_loop], chips)
-        return replace(self, sizes=self.sizes | {self.sharded_loop: share})
+        shape = list(self.output_shape)
+        if shard := self.shard(OUT, len(shape)):
+            shape[shard.axis] = ceil_div(shape[shard.axis], chips)
+        batches, share = self.batches, ceil_div(self.sizes["m"], chips)
+        if self.sharded_loop == "b":
+            lhs, rhs, out = ((ceil_div(first, chips), *rest) for first, *rest in batches)
+            batches, share = (lhs, rhs, out), math.prod(out)
+        sizes = self.sizes | {self.sharded_loop: share}
+        return replace(self, sizes=sizes, batches=batches, output_shape=tuple(shape))
 
     def tiles(self, loop: str) -> int:
         return max(ceil_div(self.sizes[loop], TILE), 1)
 
     def is_plain(self, operand: int) -> bool:
-        """Tells whether an operand is neither transposed nor broadcast."""
+        """Tells whether an operand's matrices are neither transposed nor broadcast."""
         return self.maps[operand].endswith(PLAIN[operand])
 
+    def is_batched(self, operand: int) -> bool:
+        """Tells whether an operand has several matrices."""
+        return math.prod(self.batches[operand]) > 1
+
+    def is_repeated(self, operand: int) -> bool:
+        """Tells whether any of an operand's matrices serves several batches."""
+        return self.sizes["b"] > 1 and self.batches[operand] != self.batches[OUT]
+
     def stack(self, operand: int, array: Array) -> Array:
-        """Returns a view of an operand's values as [batch, rows, columns]."""
-        array = array.reshape([self.sizes[loop] for loop in self.maps[operand]])
-        return _spread(array, self.maps[operand], BATCHED[operand], self.sizes)
+        """Returns an operand's values as [batch, rows, columns], without a copy where it can."""
+        loops, own = self.maps[operand], {"b": math.prod(self.batches[operand])}
+        array = array.reshape([(self.sizes | own)[loop] for loop in loops])
+        if "b" in loops and own["b"] != self.sizes["b"]:
+            array = array[self._own_batches(operand)]
+        return _spread(array, loops, BATCHED[operand], self.sizes)
 
     def unstack(self, stack: Array) -> Array:
         """Returns a stack of results in the shape that the output is stored in."""
@@ -85,13 +72,28 @@ class Problem:
 
     def tile_stack(self, operand: int, tensor: Tensor) -> Requests:
         """Returns the request for each of an operand's tiles, as [batch, rows, columns]."""
-        loops = self.maps[operand]
+        loops, tiles = self.maps[operand], tensor.tiles
         counts = {loop: self.tiles(loop) for loop in "mnk"} | {"b": max(self.sizes["b"], 1), "r": 3}
-        tiles = tensor.tiles
-        if loops == "bk":  # a matrix whose rows are batches, 32 to a tile
-            tiles = tiles[np.arange(counts["b"]) // TILE]
-        tiles = tiles.reshape([counts[loop] for loop in loops + "r"])
+        shape = [counts[loop] for loop in loops.removeprefix("b") + "r"]
+        if "b" not in loops:
+            tiles = tiles.reshape(shape)
+        else:
+            batches = self._own_batches(operand) if self.sizes["b"] else np.zeros(1, np.int64)
+            if len(loops) == 2:  # each batch is one row, so 32 of them share their tiles
+                batches = stored_rows(tensor.layout, batches) // TILE
+            tiles = tiles.reshape(-1, *shape)[batches]
         return _spread(tiles, loops + "r", BATCHED[operand] + "r", counts)
+
+    def _own_batches(self, operand: int) -> Ints:
+        """Returns which of an operand's own batches each of the output's uses."""
+        own = self.batches[operand]
+        return np.broadcast_to(np.arange(math.prod(own)).reshape(own), self.batches[OUT]).ravel()
+
+    def _sharded_axis(self, operand: int) -> int | None:
+        loops, batches = self.maps[operand].removeprefix("b"), self.batches[operand]
+        if self.sharded_loop == "b":
+            return -len(loops) - len(batches) if batches[0] > 1 else None
+        return loops.index("m") - len(loops) if "m" in loops else None
 
 
 def _spread(array: Array, loops: str, wanted: str, sizes: dict[str, int]) -> Array:
@@ -99,14 +101,3 @@ def _spread(array: Array, loops: str, wanted: str, sizes: dict[str, int]) -> Arr
     ordered = array.transpose([loops.index(loop) for loop in wanted if loop in loops])
     missing = [axis for axis, loop in enumerate(wanted) if loop not in loops]
     return np.broadcast_to(np.expand_dims(ordered, missing), [sizes[loop] for loop in wanted])
-
-
-def _default_maps(shapes: list[tuple[int, ...]]) -> Maps:
-    has_batch = all(len(_without_leading_ones(shape, 2)) == 3 for shape in shapes[:OUT])
-    return BATCHED if has_batch else PLAIN
-
-
-def _without_leading_ones(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
-    while len(shape) > rank and shape[0] == 1:
-        shape = shape[1:]
-    return shape

@@ -28,7 +28,7 @@ def exact_product(problem: Problem, numerics: Numerics, values: PortValues) -> A
         _multiply(lhs[batch], rhs[batch], total[batch])
     if "init" in values:
         total += problem.stack(OUT, values["init"].dense()).astype(wide)
-    if "bias" in values:
+    if numerics.bias:
         total += read("bias").ravel().astype(wide)
     if numerics.activation:
         total = numerics.activation(total)

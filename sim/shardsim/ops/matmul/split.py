@@ -1,13 +1,14 @@
 """Records which core does what in a matmul, whichever program decided it. Sizes are in tiles."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import product
 
 from shardsim.config.integers import ceil_div
 from shardsim.ops.common import runs
 from shardsim.ops.matmul.numerics import Numerics
-from shardsim.ops.matmul.problem import LHS, Problem
+from shardsim.ops.matmul.problem import LHS, RHS, Problem
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,17 @@ class Blocking:
     per_core: tuple[int, int]
     block: tuple[int, int]  # held in L1 until all its K steps are done
     subblock: tuple[int, int]  # held in dest for one K step
+
+    @property
+    def keys(self) -> dict[str, int]:
+        """Returns the keys of a program that give this blocking."""
+        return {
+            "in0_block_w": self.k_step,
+            "out_block_h": self.block[0],
+            "out_block_w": self.block[1],
+            "out_subblock_h": self.subblock[0],
+            "out_subblock_w": self.subblock[1],
+        }
 
     def subblocks(self) -> list[tuple[range, range]]:
         """Returns the rows and columns of each subblock. The last in a line may be short."""
@@ -55,8 +67,23 @@ class WorkSplit:
     fuse_batch: bool = True
 
     @property
+    def writer(self) -> int:
+        """Returns the operand whose kernel also writes the results."""
+        return RHS
+
+    @property
+    def feeds_move_in_step(self) -> bool:
+        """Tells whether all of an operand's feeds ask for the same K step at about one time."""
+        return True
+
+    @property
+    def tiles_per_core(self) -> int:
+        """Returns how many tiles of the output the busiest core computes, padding included."""
+        return self._block_counts[0] * math.prod(self.blocking.per_core)
+
+    @property
     def steps(self) -> int:
-        return self.problem.tiles("k") // self.blocking.k_step
+        return ceil_div(self.problem.tiles("k"), self.blocking.k_step)
 
     @property
     def cores(self) -> tuple[int, ...]:
@@ -87,8 +114,68 @@ class WorkSplit:
         batches = 1 if self.fuse_batch else self.problem.sizes["b"]
         return batches, *map(ceil_div, self.blocking.per_core, self.blocking.block)
 
-    def blocks(self) -> list[tuple[int, int, int]]:
-        """Returns the batch, row and column of each block of a share, in the order of work."""
+    def blocks(self, core: int) -> list[tuple[int, int, int]]:
+        """Returns the batch of each of a core's blocks in turn, and its place within the share."""
         height, width = self.blocking.block
         places = product(*map(range, self._block_counts))
         return [(batch, row * height, column * width) for batch, row, column in places]
+
+    def regions(self) -> Iterator[tuple[int, range, range]]:
+        """Yields the batch, rows and columns of each part of the output that one core computes."""
+        (height, width), rows = self.blocking.per_core, self.problem.tiles("m")
+        for share, batch in product(self.shares, range(self.problem.sizes["b"])):
+            top = share.row - (batch * rows if self.fuse_batch else 0)
+            if own := range(max(top, 0), min(top + height, rows)):
+                yield batch, own, range(share.column, share.column + width)
+
+
+@dataclass(frozen=True)
+class BatchSplit(WorkSplit):
+    """Deals the blocks of all batches out to cores that share nothing. A share is one block."""
+
+    numbers: dict[int, range] = field(default_factory=dict)  # of each core's blocks
+
+    @property
+    def feeds_move_in_step(self) -> bool:
+        return False
+
+    @property
+    def keeps_lhs(self) -> bool:
+        return False
+
+    @property
+    def _block_counts(self) -> tuple[int, ...]:
+        return (max(map(len, self.numbers.values())),)
+
+    def blocks(self, core: int) -> list[tuple[int, int, int]]:
+        height, width = self.blocking.block
+        down, across = self.problem.tiles("m") // height, self.problem.tiles("n") // width
+        return [
+            (number // across // down, number // across % down * height, number % across * width)
+            for number in self.numbers[core]
+        ]
+
+    def regions(self) -> Iterator[tuple[int, range, range]]:
+        height, width = self.blocking.block
+        for core in self.numbers:
+            for batch, row, column in self.blocks(core):
+                if batch < self.problem.sizes["b"]:  # no batches at all are padded to one
+                    yield batch, range(row, row + height), range(column, column + width)
+
+
+@dataclass(frozen=True)
+class ChainSplit(WorkSplit):
+    """Has feeds whose receivers pass each block on in order. Blocks need not divide anything."""
+
+    is_transposed: bool = False  # whether M lies along the grid's columns
+
+    @property
+    def writer(self) -> int:
+        """Returns the operand that passes along the grid's rows."""
+        return RHS if self.is_transposed else LHS
+
+    def writing_step(self, share: Share) -> int:
+        """Returns the K step in which a core writes its block before. Rows of cores take turns."""
+        starts = (share.row, share.column)[self.writer]
+        y = starts // self.blocking.per_core[self.writer]
+        return min(y * ceil_div(self.steps, len(self.feeds[self.writer])), self.steps - 1)

@@ -1,17 +1,22 @@
-"""Cuts a core's share of a multicast program into blocks that fit its L1."""
+"""Cuts a core's share into blocks that fit its L1."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 
 from shardsim.config.errors import CapacityError, InputError
-from shardsim.config.integers import divisors, largest_divisor
-from shardsim.config.numbers import Count
+from shardsim.config.integers import divisors, largest_divisor, round_up
 from shardsim.ops.matmul.numerics import Numerics
-from shardsim.ops.matmul.programs.base import CommonKeys, MatmulRequest
+from shardsim.ops.matmul.programs.base import MatmulRequest
+from shardsim.ops.matmul.programs.keys import BlockKeys
 from shardsim.ops.matmul.split import Blocking
 from shardsim.tensors.dtypes import TILE, tile_bytes
 from shardsim.tensors.layout import Layout
+
+_BLOCKS_TRIED = 3  # for each K step, from the largest that fits
+
+Pair = tuple[int, int]
 
 
 def buffer_bytes(numerics: Numerics, height: int, width: int, k_step: int, slots: int = 2) -> int:
@@ -20,24 +25,18 @@ def buffer_bytes(numerics: Numerics, height: int, width: int, k_step: int, slots
     return slots * k_step * inputs + height * width * numerics.result_tile_bytes + bias
 
 
-class BlockKeys(CommonKeys):
-    out_block_h: Count | None = None
-    out_block_w: Count | None = None
-    out_subblock_h: Count | None = None
-    out_subblock_w: Count | None = None
-
-
 @dataclass(frozen=True)
 class Blocks:
     request: MatmulRequest
     keys: BlockKeys
-    per_core: tuple[int, int]
+    per_core: Pair
     lhs: Layout
     out: Layout
-    fuse_batch: bool
+    is_only_share: bool  # whether a core has no other share to go on to, as in another batch
     uses_lhs_in_place: bool  # whether each core's own shard of lhs is all that it needs of it
     usual_k_step: int
     least_steps_to_add_in_l1: int
+    holds_whole_share: bool = False  # whether the program knows no smaller blocks
 
     @property
     def k_tiles(self) -> int:
@@ -48,10 +47,10 @@ class Blocks:
         has_enough_steps = self.k_tiles // k_step >= self.least_steps_to_add_in_l1
         return replace(numerics, packer_l1_acc=numerics.packer_l1_acc and has_enough_steps)
 
-    def size_bytes(self, block: tuple[int, int], k_step: int) -> int:
+    def size_bytes(self, block: Pair, k_step: int) -> int:
         """Returns the L1 that buffers need. A shard on the core serves as its own buffer."""
         numerics, (height, width) = self.numerics_for(k_step), block
-        is_read_once = k_step == self.k_tiles and block == self.per_core and self.fuse_batch
+        is_read_once = k_step == self.k_tiles and block == self.per_core and self.is_only_share
         slots = 1 if is_read_once else 2
         size = buffer_bytes(numerics, height, width, k_step, slots)
         if self.uses_lhs_in_place:
@@ -60,25 +59,40 @@ class Blocks:
             size -= height * width * tile_bytes(numerics.out)
         return size
 
-    def choose(self, room_bytes: int) -> Blocking:
-        """Returns the given sizes or the largest that fit, shrinking blocks before the K step."""
-        blocks = sorted(product(self._sides(0), self._sides(1)), key=_size_order, reverse=True)
-        k_steps = self._k_steps()
-        for k_step, block in product(k_steps, blocks):
-            if self.size_bytes(block, k_step) <= room_bytes:
-                return Blocking(k_step, self.per_core, block, self._subblock(block))
-        block, k_step = blocks[-1], k_steps[-1]
+    def fitting(self, room_bytes: int) -> Iterator[Blocking]:
+        """Yields the largest blocks that fit with each K step, keeping to any given sizes."""
+        blocks = sorted(
+            product(self._sides(0), self._sides(1)), key=self._block_order, reverse=True
+        )
+        k_steps, has_any = self._k_steps(), False
+        for k_step in k_steps:
+            fitting = (block for block in blocks if self.size_bytes(block, k_step) <= room_bytes)
+            for block in islice(fitting, _BLOCKS_TRIED):
+                has_any = True
+                yield Blocking(k_step, self.per_core, block, self._subblock(block))
+        if not has_any:
+            raise self._refusal(min(blocks, key=_size_order), min(k_steps), room_bytes)
+
+    def _block_order(self, block: Pair) -> tuple[int, ...]:
+        """Ranks by size, except that TT-NN fills a shard only in whole rows or a row at a time."""
+        is_in_rows = block[0] == 1 or block[1] == self.per_core[1]
+        needs_rows = self.out.in_l1_shards and self.request.floor.hardware.runs_ttnn
+        return is_in_rows or not needs_rows, *_size_order(block)
+
+    def _refusal(self, block: Pair, k_step: int, room_bytes: int) -> CapacityError:
         smaller = [d for d in self._legal_k_steps() if self.size_bytes(block, d) <= room_bytes]
         fix, key = "keep fewer or smaller tensors in L1", "program"
         if smaller:
             fix, key = f"use {smaller[-1]}, the largest that fits", "program.in0_block_w"
+        elif self.holds_whole_share:
+            fix = "use a smaller per_core_m, or kind: mcast_2d"
         elif self.keys.out_block_h or self.keys.out_block_w:
             every = product(divisors(self.per_core[0]), divisors(self.per_core[1]))
             if fitting := [b for b in every if self.size_bytes(b, k_step) <= room_bytes]:
                 fix = "use out_block_h: {} and out_block_w: {}".format(
                     *max(fitting, key=_size_order)
                 )
-        raise CapacityError(
+        return CapacityError(
             f"with in0_block_w {k_step} and blocks of {list(block)} tiles, buffers need "
             f"{self.size_bytes(block, k_step):,} B of each core's L1, and {room_bytes:,} B are "
             "available",
@@ -91,57 +105,73 @@ class Blocks:
         return divisors(math.gcd(self.k_tiles, held))
 
     def _k_steps(self) -> list[int]:
-        """Returns the K steps to try, largest first."""
+        """Returns TT-NN's K step, then the narrower ones that it falls back on, then the rest."""
         legal = self._legal_k_steps()
         if given := self.keys.in0_block_w:
             if given not in legal:
                 problem = f"{given} does not divide K, which is {self.k_tiles} tiles"
                 raise InputError(problem, f"use one of {legal}", "program.in0_block_w")
             return [given]
-        # A matrix unit deeper than a tile would be mostly padding with TT-NN's small steps.
-        depth = self.request.floor.hardware.dense_cores.array[0] // TILE
-        widest = max(self.usual_k_step, 4 * depth if depth > 1 else 1)
-        return [step for step in reversed(legal) if step <= widest]
+        usual = self.usual_k_step
+        return sorted(legal, key=lambda step: (step > usual, abs(step - usual)))
 
     def _sides(self, axis: int) -> list[int]:
         """Returns the sizes that a block may have along one axis."""
         share, side, whole = self.per_core[axis], "hw"[axis], f"per_core_{'mn'[axis]}"
-        sides = divisors(share)
+        sides = [share] if self.holds_whole_share else divisors(share)
         if block := getattr(self.keys, f"out_block_{side}"):
-            _check_divides(block, f"out_block_{side}", share, whole)
+            check_divides(block, f"out_block_{side}", share, whole)
             sides, share, whole = [block], block, f"out_block_{side}"
         if subblock := getattr(self.keys, f"out_subblock_{side}"):
-            _check_divides(subblock, f"out_subblock_{side}", share, whole)
+            check_divides(subblock, f"out_subblock_{side}", share, whole)
         return [size for size in sides if size % (subblock or 1) == 0]
 
-    def _subblock(self, block: tuple[int, int]) -> tuple[int, int]:
+    def _subblock(self, block: Pair) -> Pair:
         given = self.keys.out_subblock_h, self.keys.out_subblock_w
-        most = self.request.numerics.dest_tiles
-        sides = (
-            [size] if size else divisors(whole) for size, whole in zip(given, block, strict=True)
-        )
-        shapes = [(h, w) for h, w in product(*sides) if h * w <= most]
-        if not shapes:
-            reason = " with fp32_acc" if self.request.numerics.fp32_acc else ""
-            raise InputError(
-                f"a subblock has at most {most} tiles{reason}",
-                f"use out_subblock_h: 1 and out_subblock_w: {largest_divisor(block[1], most)}",
-                "program",
-            )
+        shapes = subblocks(self.request.numerics, block, given)
         if self.out.in_l1_shards:
             shapes = [(h, w) for h, w in shapes if h == 1 or w == self.per_core[1]]
         if not shapes:
             problem = "a sharded output needs subblocks one tile high, or as wide as per_core_n"
             raise InputError(problem, "use 1", "program.out_subblock_h")
-        return max(shapes, key=_size_order)
+        return shapes[0]
 
 
-def _size_order(shape: tuple[int, int]) -> tuple[int, int, int]:
+def subblocks(
+    numerics: Numerics,
+    block: Pair,
+    given: tuple[int | None, int | None],
+    *,
+    prefers_wide: bool = False,
+) -> list[Pair]:
+    """Returns the subblocks that divide a block and fit dest, in TT-NN's order of preference.
+
+    Those that fill the matrix unit's columns best come first, where it is wider than a tile.
+    """
+    most, columns = numerics.dest_tiles, numerics.hardware.dense_cores.array[1]
+    sides = ([size] if size else divisors(whole) for size, whole in zip(given, block, strict=True))
+    shapes = [(h, w) for h, w in product(*sides) if h * w <= most]
+    if not shapes:
+        reason = " with fp32_acc" if numerics.fp32_acc else ""
+        raise InputError(
+            f"a subblock has at most {most} tiles{reason}",
+            f"use out_subblock_h: 1 and out_subblock_w: {largest_divisor(block[1], most)}",
+            "program",
+        )
+
+    def order(shape: Pair) -> tuple[float, ...]:
+        filled = shape[1] * TILE / round_up(shape[1] * TILE, columns)
+        return filled, shape[0] * shape[1], min(shape), shape[prefers_wide]
+
+    return sorted(shapes, key=order, reverse=True)
+
+
+def _size_order(shape: Pair) -> tuple[int, int, int]:
     """Returns a sort key that ranks a larger shape higher, then a squarer, then a wider one."""
     return shape[0] * shape[1], min(shape), shape[1]
 
 
-def _check_divides(part: int, key: str, whole: int, whole_key: str) -> None:
+def check_divides(part: int, key: str, whole: int, whole_key: str) -> None:
     if whole % part:
         problem = f"{part} does not divide {whole_key}, which is {whole}"
         raise InputError(problem, f"use one of {divisors(whole)}", ("program", key))

@@ -1,40 +1,119 @@
-"""Picks a program where the workload names none.
+"""Settles the program keys that a workload leaves open, by rehearsing the ways to fill them.
 
-For interleaved tensors this is TT-NN's rule. A tensor that the user has sharded picks the program
-that can use it as it lies.
+A chip that runs TT-NN gets TT-NN's choice, or the next that breaks none of its rules. Any other
+gets the plan with the least estimated time.
 """
 
-from shardsim.config.integers import ceil_div
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from shardsim.config.errors import InputError
 from shardsim.ops.context import Memories
-from shardsim.ops.matmul.programs.base import MatmulRequest
-from shardsim.ops.matmul.programs.blocks import buffer_bytes
+from shardsim.ops.matmul.plan import MatmulPlan
+from shardsim.ops.matmul.programs.base import MatmulRequest, Settings
 from shardsim.ops.matmul.programs.dram_sharded import DramSharded
-from shardsim.ops.matmul.programs.multicast import l1_sharding, output_tiles
-from shardsim.ops.matmul.programs.registry import FIELDS, ProgramKeys, ProgramKind
-from shardsim.tensors.dtypes import TILE
+from shardsim.ops.matmul.programs.keys import BLOCKING_KEYS
+from shardsim.ops.matmul.programs.registry import FIELDS, PROGRAMS, ProgramKeys, ProgramKind
+from shardsim.ops.matmul.programs.ttnn_defaults import ttnn_default
+from shardsim.ops.matmul.rules import broken_rules
 
-_NARROW_RATIO = 8
-
-
-def choose_program(request: MatmulRequest, keys: ProgramKeys, memories: Memories) -> ProgramKind:
-    possible = [kind for kind in FIELDS if keys.model_fields_set <= FIELDS[kind]] or list(FIELDS)
-    if len(possible) == 1:
-        return possible[0]
-    if "dram_sharded" in possible and DramSharded(request, keys).suits(memories):
-        return "dram_sharded"
-    if sharded := l1_sharding(request, memories):
-        return "mcast_2d" if sharded == "block_sharded" else "mcast_1d"
-    return "mcast_1d" if _is_narrow(request, keys, memories.l1_room_bytes) else "mcast_2d"
+# Another plan must promise this share of the usual one's time, since estimates are only rough.
+_WORTH_A_CHANGE = 0.98
 
 
-def _is_narrow(request: MatmulRequest, keys: ProgramKeys, room_bytes: int) -> bool:
-    """Tells whether the output would keep only one line of a 2D grid busy."""
-    rows, columns = output_tiles(request.problem, keys)
-    short, long = sorted((rows * TILE, columns * TILE))
-    if short <= TILE or long // short > _NARROW_RATIO:
-        return True
-    sides = (16, 8, 4, 2)
-    side = next((s for s in sides if buffer_bytes(request.numerics, s, s, 2) <= room_bytes), 1)
-    down, across = ceil_div(rows, side), ceil_div(columns, side)
-    grid = keys.grid or request.floor.hardware.dense_cores.grid
-    return (down == 1 and 1 < across <= grid[0]) or (across == 1 and 1 < down <= grid[1])
+@dataclass(frozen=True)
+class Choice:
+    keys: ProgramKeys  # with which to lay the tensors out
+    plan: MatmulPlan | None = None  # or None if these keys will be refused
+    reshards: int = 0
+
+    @cached_property
+    def blocking(self) -> Settings:
+        return blocking_of(self.plan) if self.plan else {}
+
+
+def blocking_of(plan: MatmulPlan) -> Settings:
+    return {key: plan.program[key] for key in BLOCKING_KEYS if key in plan.program}
+
+
+def choose_program(request: MatmulRequest, given: ProgramKeys, memories: Memories) -> Choice:
+    kinds = _possible_kinds(request, given, memories)
+    usual = {} if len(kinds) == 1 else ttnn_default(request, given, memories)
+    if usual.get("kind") not in kinds:
+        usual = {"kind": kinds[0]}
+    first, *others = _with_each(given, [usual, *_variants(request, given, kinds)])
+    choices = _rehearsed(request, [first, *others], memories, must_run_first=len(kinds) == 1)
+    if request.floor.hardware.runs_ttnn:
+        return _first_that_obeys(choices) or Choice(first)
+    return _quickest(choices) or Choice(first)
+
+
+def _possible_kinds(
+    request: MatmulRequest, given: ProgramKeys, memories: Memories
+) -> list[ProgramKind]:
+    """Returns the kinds that have all the given keys. Only sharded weights pick `dram_sharded`."""
+    if given.kind:
+        return [given.kind]
+    kinds = [kind for kind in FIELDS if given.model_fields_set <= FIELDS[kind]] or list(FIELDS)
+    if "dram_sharded" in kinds and (len(kinds) == 1 or DramSharded(request, given).suits(memories)):
+        return ["dram_sharded"]
+    # In TT-NN `minimal` is an op of its own, which `matmul` never turns to.
+    never = {"dram_sharded", "minimal"} if request.floor.hardware.runs_ttnn else {"dram_sharded"}
+    return [kind for kind in kinds if kind not in never]
+
+
+def _variants(
+    request: MatmulRequest, given: ProgramKeys, kinds: list[ProgramKind]
+) -> Iterator[Settings]:
+    """Yields other ways to share out the work, unless the given keys have done that."""
+    for kind in kinds:
+        yield {"kind": kind}
+        if not (given.per_core_m or given.per_core_n):
+            yield from ({"kind": kind} | keys for keys in PROGRAMS[kind].variants(request))
+
+
+def _with_each(given: ProgramKeys, variants: list[Settings]) -> list[ProgramKeys]:
+    """Returns the given keys filled from each variant, without any repeats."""
+    own = {key: getattr(given, key) for key in given.model_fields_set}
+    filled = (ProgramKeys.parse(variant).model_copy(update=own) for variant in variants)
+    return list(dict.fromkeys(filled))
+
+
+def _rehearsed(
+    request: MatmulRequest, options: list[ProgramKeys], memories: Memories, *, must_run_first: bool
+) -> Iterator[Choice]:
+    """Yields a choice for each blocking of each option that can run."""
+    for keys in options:
+        try:
+            rehearsal = memories.rehearse(keys.program(request).layouts(memories))
+            program = rehearsal.result.program(request)
+            for plan in program.plans(rehearsal.tensors, rehearsal.l1_room_bytes):
+                yield Choice(keys, plan, rehearsal.reshards)
+        except InputError:
+            if must_run_first and keys is options[0]:
+                return
+
+
+def _first_that_obeys(choices: Iterable[Choice]) -> Choice | None:
+    """Returns the first choice that breaks no rule or, if all do, the first that breaks fewest."""
+    best, fewest = None, 0
+    for choice in choices:
+        assert choice.plan
+        broken = len(list(broken_rules(choice.plan)))
+        if not broken:
+            return choice
+        if best is None or broken < fewest:
+            best, fewest = choice, broken
+    return best
+
+
+def _quickest(choices: Iterable[Choice]) -> Choice | None:
+    """Returns the choice with the least estimate, among those that move the fewest operands."""
+
+    def rank(numbered: tuple[int, Choice]) -> tuple[int, float]:
+        number, choice = numbered
+        assert choice.plan
+        return choice.reshards, choice.plan.estimated_cycles * (1 if number else _WORTH_A_CHANGE)
+
+    return min(enumerate(choices), key=rank, default=(0, None))[1]

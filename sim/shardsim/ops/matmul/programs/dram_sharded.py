@@ -17,7 +17,8 @@ from shardsim.ops.matmul.kernels import ChipKernels, Dataflow
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
-from shardsim.ops.matmul.programs.base import CommonKeys, MatmulRequest, Program, Variant
+from shardsim.ops.matmul.programs.base import MatmulRequest, Program, Settings
+from shardsim.ops.matmul.programs.keys import ShareKeys
 from shardsim.ops.matmul.split import Blocking, Feed, Share, WorkSplit
 from shardsim.ops.plan import Arrangements
 from shardsim.runtime.kernel import Kernel, Steps
@@ -29,11 +30,12 @@ from shardsim.tensors.tensor import Requests, joined
 WEIGHT_SLOTS = 3
 _LARGEST_DEFAULT_K_STEP = 8  # these two are the choices of tt-metal's own Llama models
 _LARGEST_DEFAULT_GRID = 8
+_CROWDING = 8  # a shard of over one part in so many of L1 leaves too little for buffers
 _MOST_TUNED_WORKERS = 3  # for each channel
-_FEW_SHARDS = 8
+_SHARD_COUNTS = (8, 16, 32, 64)  # of lhs; each stands for the largest divisor of K up to it
 
 
-class DramShardedKeys(CommonKeys):
+class DramShardedKeys(ShareKeys):
     num_workers_per_dram_bank: Count | None = None
 
 
@@ -45,7 +47,7 @@ class DramSharded(Program[DramShardedKeys]):
         """Tells whether the user has sharded the weights for this program, and it can run."""
         request, problem = self.request, self.request.problem
         rhs = memories.requested("rhs")
-        others = memories.requested("lhs"), request.requested_output(memories)
+        others = request.requested_lhs(memories), request.requested_output(memories)
         if (
             (rhs.buffer, rhs.layout) != ("dram", "width_sharded")
             or any(m.layout not in (None, "width_sharded") or m.buffer == "dram" for m in others)
@@ -76,7 +78,7 @@ class DramSharded(Program[DramShardedKeys]):
         weights = _width_sharded("dram", shard_shape=(k_tiles * TILE, safe_width))
         rhs = yield Need("rhs", weights, partial(_check_weights, team, channels, weights))
         activations = _width_sharded("l1", shards=self._default_holders())
-        lhs = yield Need("lhs", activations, _check_activations)
+        lhs = yield request.lhs_need(activations, _check_activations)
         if request.numerics.bias:
             like_weights = _width_sharded("dram", shard_shape=(TILE, rhs.shard_shape[1]))
             yield Need("bias", like_weights, partial(_check_bias, rhs))
@@ -86,44 +88,51 @@ class DramSharded(Program[DramShardedKeys]):
         )
         return self.keys.model_copy(update={"per_core_n": per_core_n})
 
-    def lower(self, tensors: Arrangements, l1_room_bytes: int) -> MatmulPlan:
+    def plans(self, tensors: Arrangements, l1_room_bytes: int) -> Iterator[MatmulPlan]:
         request, floor, team = self.request, self.request.floor, self._team_size()
         lhs, rhs = tensors["lhs"].layout, tensors["rhs"].layout
         m_tiles, k_tiles, n_tiles = map(request.problem.tiles, "mkn")
         width, held_tiles = rhs.shard_pages[1] // team, lhs.shard_pages[1]
         workers = floor.workers(len(rhs.holders), team)[: ceil_div(n_tiles, width)]
         budget = _Budget(request.numerics, m_tiles, k_tiles, width, held_tiles)
-        k_step = budget.choose_k_step(self.keys.in0_block_w, l1_room_bytes)
-        steps = k_tiles // k_step
-        senders = tuple(lhs.holders[step * k_step // held_tiles] for step in range(steps))
         shares = [Share(core, 0, index * width) for index, core in enumerate(workers)]
-        split = WorkSplit(
-            request.problem,
-            budget.numerics_for(k_step),
-            Blocking(k_step, (m_tiles, width), (m_tiles, width), (1, budget.subblock_width)),
-            shares,
-            (
-                [Feed(tuple(workers), senders, 0, tuple(floor.dense_cores))],
-                [Feed((share.core,), (share.core,) * steps, share.column) for share in shares],
-            ),
-            budget.size_bytes(k_step),
-        )
-        settings = {
-            "kind": self.kind,
-            "in0_block_w": k_step,
-            "per_core_m": m_tiles,
-            "per_core_n": self.keys.per_core_n,
-            "num_workers_per_dram_bank": team,
-        }
-        return MatmulPlan(floor, tensors, request.whole, split, _STREAMING, settings)
+        for k_step in budget.k_steps(self.keys.in0_block_w, l1_room_bytes):
+            steps = k_tiles // k_step
+            senders = tuple(lhs.holders[step * k_step // held_tiles] for step in range(steps))
+            split = WorkSplit(
+                request.problem,
+                budget.numerics_for(k_step),
+                Blocking(k_step, (m_tiles, width), (m_tiles, width), (1, budget.subblock_width)),
+                shares,
+                (
+                    [Feed(tuple(workers), senders, 0, tuple(floor.dense_cores))],
+                    [Feed((share.core,), (share.core,) * steps, share.column) for share in shares],
+                ),
+                budget.size_bytes(k_step),
+            )
+            settings = {
+                "kind": self.kind,
+                "in0_block_w": k_step,
+                "per_core_m": m_tiles,
+                "per_core_n": self.keys.per_core_n,
+                "num_workers_per_dram_bank": team,
+            }
+            yield MatmulPlan(floor, tensors, request.whole, split, settings, _STREAMING)
 
     @classmethod
-    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
+    def variants(cls, request: MatmulRequest) -> Iterator[Settings]:
         """Yields each number of workers to a channel."""
         most = min(request.floor.hardware.limits.workers_per_channel or 2, _MOST_TUNED_WORKERS)
-        shards = largest_divisor(request.problem.tiles("k"), _FEW_SHARDS)
-        for team in range(1, most + 1):
-            yield {"num_workers_per_dram_bank": team}, {"layout": "width_sharded", "shards": shards}
+        if not cls(request, DramShardedKeys())._refusal():
+            yield from ({"num_workers_per_dram_bank": team} for team in range(1, most + 1))
+
+    def shardings(self) -> Iterator[Settings]:
+        k_tiles = self.request.problem.tiles("k")
+        cores = self.request.floor.hardware.dense_cores.count
+        for shards in sorted(
+            {largest_divisor(k_tiles, min(most, cores)) for most in _SHARD_COUNTS}
+        ):
+            yield {"layout": "width_sharded", "shards": shards}
 
     def _refusal(self) -> InputError | None:
         """Returns why the program cannot run this problem whatever its settings, if it cannot."""
@@ -156,21 +165,26 @@ class DramSharded(Program[DramShardedKeys]):
         grids = {x * y for x in range(1, columns + 1) for y in range(1, rows + 1)}
         usual = max(grids.intersection(divisors(math.gcd(steps, problem.tiles("n")))))
         shard_bytes = problem.tiles("m") * k_tiles // usual * tile_bytes(self.request.numerics.lhs)
-        crowds_l1 = shard_bytes > core.l1_bytes // 4
+        crowds_l1 = shard_bytes > core.l1_bytes // _CROWDING
         return max(grids.intersection(divisors(steps))) if crowds_l1 else usual
 
     def _output_shard_tiles(self, holders: int) -> int:
         memory, n_tiles = self.request.memory, self.request.problem.tiles("n")
+        key, core = self.request.memory_key, self.request.floor.hardware.dense_cores
         if memory.buffer == "dram" or memory.layout not in (None, "width_sharded"):
-            fix = "leave memory out, and follow it with a reshard op if you need another layout"
-            raise InputError("dram_sharded writes a width_sharded output in L1", fix, "memory")
+            fix = "use result_memory: {layout: width_sharded}, from which it is moved to memory"
+            raise InputError("dram_sharded writes a width_sharded output in L1", fix, key)
         if memory.orientation == "column_major":
             problem = "dram_sharded fills the grid row by row"
-            raise InputError(problem, "use row_major", "memory.orientation")
-        shards = math.prod(memory.grid) if memory.grid else memory.shards or holders
+            raise InputError(problem, "use row_major", (key, "orientation"))
+        row_bytes = (
+            self.request.problem.tiles("m") * n_tiles * tile_bytes(self.request.numerics.out)
+        )
+        usual = core.count if row_bytes // holders > core.l1_bytes // _CROWDING else holders
+        shards = math.prod(memory.grid) if memory.grid else memory.shards or usual
         requested = ceil_div(memory.shard_shape[1], TILE) if memory.shard_shape else None
         tiles = self.keys.per_core_n or requested or ceil_div(n_tiles, shards)
-        needed, cores = ceil_div(n_tiles, tiles), self.request.floor.hardware.dense_cores.count
+        needed, cores = ceil_div(n_tiles, tiles), core.count
         if needed > cores:
             raise CapacityError(
                 f"{needed} output shards of {tiles} tiles do not fit {cores} cores",
@@ -201,7 +215,7 @@ def _write_at_once(blocking: Blocking, block: Requests) -> list[tuple[int, Reque
     return [(len(blocking.subblocks()), block)]
 
 
-_STREAMING = Dataflow(WEIGHT_SLOTS, _stream_weights, _write_at_once, joined)
+_STREAMING = Dataflow(WEIGHT_SLOTS, _stream_weights, _write_at_once, joined, reads_ahead=True)
 
 
 @dataclass(frozen=True)
@@ -235,14 +249,16 @@ class _Budget:
             + (row * tile_bytes(numerics.bias) if numerics.bias else 0)
         )
 
-    def choose_k_step(self, given: int | None, room_bytes: int) -> int:
+    def k_steps(self, given: int | None, room_bytes: int) -> list[int]:
+        """Returns the given K step, or all that fit with that of tt-metal's models first."""
         held, key = self.held_tiles, "program.in0_block_w"
         legal = [d for d in divisors(self.k_tiles) if held % d == 0 or d % held == 0]
         fitting = [d for d in legal if self.size_bytes(d) <= room_bytes]
-        if given is None:
-            usual = [d for d in fitting if d <= min(held, _LARGEST_DEFAULT_K_STEP)]
-            given = max(usual, default=1)
-        elif given not in legal:
+        if given is None and fitting:
+            usual = min(held, _LARGEST_DEFAULT_K_STEP)
+            return sorted(fitting, key=lambda step: (step > usual, abs(step - usual)))
+        given = given or 1
+        if given not in legal:
             problem = f"{given} does not divide K, which is {self.k_tiles} tiles"
             if self.k_tiles % given == 0:
                 problem = f"{given} is neither a divisor nor a multiple of lhs's {held}-tile shards"
@@ -255,7 +271,7 @@ class _Budget:
                 f"use in0_block_w: {fitting[-1]}, the largest that fits" if fitting else fix,
                 key,
             )
-        return given
+        return [given]
 
 
 def _width_sharded(buffer: Buffer, **shards: object) -> Memory:

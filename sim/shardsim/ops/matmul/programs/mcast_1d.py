@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from itertools import product
 
+from shardsim.config.integers import ceil_div
 from shardsim.ops.context import Memories
-from shardsim.ops.matmul.programs.base import MatmulRequest, Variant
-from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram, l1_sharding
+from shardsim.ops.matmul.programs.base import MatmulRequest, Settings, l1_sharding
+from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import LayoutKind
 
@@ -35,15 +36,15 @@ class Mcast1d(MulticastProgram[Mcast1dKeys]):
         return self.request.floor.core_at(x, y), (1, 0)
 
     def usual_k_step(self, lhs: Layout) -> int:
-        return _USUAL_K_STEP
+        return lhs.shard_pages[1] if lhs.in_l1_shards else _USUAL_K_STEP
 
     @classmethod
-    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
-        """Yields either direction, on all rows of the grid or on half of them."""
+    def arrangements(cls, request: MatmulRequest) -> Iterator[Settings]:
+        """Yields either direction, on all rows of the grid, on half of them or on a quarter."""
         columns, rows = request.floor.hardware.dense_cores.grid
-        for height, mcast_in0 in product(sorted({rows, max(rows // 2, 1)}), (True, False)):
-            layout = "width_sharded" if mcast_in0 else "height_sharded"
-            yield {"grid": [columns, height], "mcast_in0": mcast_in0}, {"layout": layout}
+        heights = dict.fromkeys(ceil_div(rows, parts) for parts in (1, 2, 4))
+        for height, mcast_in0 in product(heights, (True, False)):
+            yield {"grid": [columns, height], "mcast_in0": mcast_in0}
 
     def direction(self, memories: Memories) -> bool:
         keys, (rows, columns) = self.keys, self.tiles
@@ -54,4 +55,6 @@ class Mcast1d(MulticastProgram[Mcast1dKeys]):
         if (keys.per_core_n or columns) < columns:
             return True
         sharding = l1_sharding(self.request, memories)
-        return sharding == "width_sharded" or (sharding != "height_sharded" and columns >= rows)
+        if sharding in ("width_sharded", "height_sharded"):
+            return sharding == "width_sharded"
+        return columns >= rows

@@ -6,8 +6,8 @@ from shardsim.config.errors import InputError
 from shardsim.config.integers import ceil_div, largest_divisor
 from shardsim.ops.context import Memories
 from shardsim.ops.matmul.problem import LHS
-from shardsim.ops.matmul.programs.base import MatmulRequest, Variant
-from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram, l1_shards
+from shardsim.ops.matmul.programs.base import MatmulRequest, Settings, l1_shards
+from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import LayoutKind, Orientation
 
@@ -75,12 +75,11 @@ class Mcast2d(MulticastProgram[Mcast2dKeys]):
             raise InputError(problem, "use block_sharded, column_major only with transpose_mcast")
 
     @classmethod
-    def variants(cls, request: MatmulRequest) -> Iterator[Variant]:
+    def arrangements(cls, request: MatmulRequest) -> Iterator[Settings]:
         """Yields either way round, on the whole grid or on the largest that divides the output."""
         columns, rows = request.floor.hardware.dense_cores.grid
         for transposed in (False, True):
             across, down = map(request.problem.tiles, "mn" if transposed else "nm")
             even = largest_divisor(across, columns), largest_divisor(down, rows)
             for grid in dict.fromkeys([(columns, rows), even]):
-                keys = {"grid": list(grid), "transpose_mcast": transposed}
-                yield keys, {"layout": "block_sharded"}
+                yield {"grid": list(grid), "transpose_mcast": transposed}

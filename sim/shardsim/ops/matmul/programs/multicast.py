@@ -5,30 +5,28 @@ Cores that need the same blocks of an operand get them by one multicast.
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
 
 from shardsim.config.errors import CapacityError, InputError, under
 from shardsim.config.integers import ceil_div, largest_divisor
-from shardsim.config.numbers import Size2D
 from shardsim.ops.context import TILES, Memories, Need
-from shardsim.ops.matmul.kernels import SLOTS, ChipKernels, Dataflow
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.problem import LHS, OUT, RHS, Problem
-from shardsim.ops.matmul.programs.base import MatmulRequest, Program
-from shardsim.ops.matmul.programs.blocks import BlockKeys, Blocks
+from shardsim.ops.matmul.programs.base import MatmulRequest, Program, Settings, shards_l1
+from shardsim.ops.matmul.programs.blocks import Blocks
+from shardsim.ops.matmul.programs.keys import BlockKeys, ShareKeys
 from shardsim.ops.matmul.split import Blocking, Feed, Share, WorkSplit
 from shardsim.ops.plan import OUTPUT, Arrangements
-from shardsim.runtime.kernel import Kernel, Steps
 from shardsim.tensors.dtypes import TILE
 from shardsim.tensors.layout import Layout, lay_out
 from shardsim.tensors.memory import LayoutKind, Memory, Orientation
-from shardsim.tensors.tensor import Requests
 from shardsim.tensors.values import TensorType
 
 
-class MulticastKeys(BlockKeys):
-    grid: Size2D | None = None
+class MulticastKeys(BlockKeys, ShareKeys):
     fuse_batch: bool | None = None
 
 
@@ -65,6 +63,11 @@ class MulticastProgram(Program[Keys]):
     def usual_k_step(self, lhs: Layout) -> int:
         """Returns the widest K step that TT-NN would choose."""
 
+    @classmethod
+    @abstractmethod
+    def arrangements(cls, request: MatmulRequest) -> Iterator[Settings]:
+        """Yields the grids and directions that are worth a thought."""
+
     @property
     def least_steps_to_add_in_l1(self) -> int:
         return 2
@@ -75,15 +78,14 @@ class MulticastProgram(Program[Keys]):
 
     def layouts(self, memories: Memories) -> Generator[Need, Layout, Keys]:
         program, request = self._settled(memories), self.request
-        yield Need("lhs", program._memory_for(memories.requested("lhs"), LHS), program.check_lhs)
-        yield Need("rhs", TILES)
-        if request.numerics.bias:
-            yield Need("bias", TILES)
+        lhs = program._memory_for(request.requested_lhs(memories), LHS)
+        yield request.lhs_need(lhs, program.check_lhs)
+        yield from request.weight_needs()
         suitable = program._memory_for(request.requested_output(memories), OUT)
         yield from request.result_needs(request.memory.filled_from(suitable), program._check_output)
         return program.keys
 
-    def lower(self, tensors: Arrangements, l1_room_bytes: int) -> MatmulPlan:
+    def plans(self, tensors: Arrangements, l1_room_bytes: int) -> Iterator[MatmulPlan]:
         request, lhs = self.request, tensors["lhs"].layout
         fuse_batch = fuses_batch(request.problem, self.keys)
         blocks = Blocks(
@@ -92,29 +94,42 @@ class MulticastProgram(Program[Keys]):
             self.per_core,
             lhs,
             tensors[OUTPUT].layout,
-            fuse_batch=fuse_batch,
+            is_only_share=fuse_batch,
             uses_lhs_in_place=lhs.in_l1_shards and self.sharding == "height_sharded",
             usual_k_step=self.usual_k_step(lhs),
             least_steps_to_add_in_l1=self.least_steps_to_add_in_l1,
         )
-        blocking, shares = blocks.choose(l1_room_bytes), self._shares(lhs)
-        k_starts = range(0, request.problem.tiles("k"), blocking.k_step)
-        split = WorkSplit(
-            request.problem,
-            blocks.numerics_for(blocking.k_step),
-            blocking,
-            shares,
-            (self._feeds(shares, LHS, k_starts, lhs), self._feeds(shares, RHS, k_starts)),
-            blocks.size_bytes(blocking.block, blocking.k_step),
-            fuse_batch,
-        )
-        settings = self._settings(blocking)
-        return MatmulPlan(request.floor, tensors, request.whole, split, _BLOCKWISE, settings)
+        shares = self._shares(lhs)
+        lines = self._lines(shares, LHS), self._lines(shares, RHS)
+        for blocking in blocks.fitting(l1_room_bytes):
+            k_starts = range(0, request.problem.tiles("k"), blocking.k_step)
+            split = WorkSplit(
+                request.problem,
+                blocks.numerics_for(blocking.k_step),
+                blocking,
+                shares,
+                (self._feeds(lines[LHS], k_starts, lhs), self._feeds(lines[RHS], k_starts)),
+                blocks.size_bytes(blocking.block, blocking.k_step),
+                fuse_batch,
+            )
+            yield MatmulPlan(request.floor, tensors, request.whole, split, self._settings(blocking))
+
+    @classmethod
+    def variants(cls, request: MatmulRequest) -> Iterator[Settings]:
+        """Yields each arrangement, and each with the batches apart if TT-NN could not fuse them."""
+        problem = request.problem
+        for keys in cls.arrangements(request):
+            yield keys
+            if problem.is_batched(LHS) and not (problem.is_plain(LHS) or problem.is_batched(RHS)):
+                yield keys | {"fuse_batch": False}
+
+    def shardings(self) -> Iterator[Settings]:
+        yield {"layout": self.sharding}
 
     @property
     def grid(self) -> tuple[int, int]:
         """Returns the columns and rows of cores that the program may use."""
-        return self.keys.grid or self.request.floor.hardware.dense_cores.grid
+        return self.request.grid(self.keys.grid)
 
     @property
     def tiles(self) -> tuple[int, int]:
@@ -167,10 +182,6 @@ class MulticastProgram(Program[Keys]):
 
     def _settled(self, memories: Memories) -> Self:
         """Returns the program with its direction and the size of its shares filled in."""
-        chip = self.request.floor.hardware.dense_cores.grid
-        if self.grid[0] > chip[0] or self.grid[1] > chip[1]:
-            problem = "{}x{} is outside the chip's {}x{} cores".format(*self.grid, *chip)
-            raise CapacityError(problem, f"use at most {list(chip)}", "program.grid")
         program = self._with({self.direction_key: self.direction(memories)})
         tiles, implied = self.tiles, self._implied_share(memories)
         for axis, key in enumerate(("per_core_m", "per_core_n")):
@@ -196,10 +207,10 @@ class MulticastProgram(Program[Keys]):
         requested = request.requested_output(memories)
         if shards_l1(requested) and requested.sizes_shards:
             type = TensorType(request.problem.output_shape, request.numerics.out)
-            with under("memory"):
+            with under(request.memory_key):
                 layout = lay_out(type, requested, request.floor.buffers)
             rows, columns = (ceil_div(size, TILE) for size in layout.shard_shape)
-        lhs = memories.fixed("lhs")
+        lhs = request.fixed_lhs(memories)
         if lhs and lhs.in_l1_shards and lhs.kind != "width_sharded":
             rows = ceil_div(lhs.shard_shape[0], TILE)
         return rows, columns
@@ -232,8 +243,8 @@ class MulticastProgram(Program[Keys]):
 
     def _can_shard(self, operand: int) -> bool:
         problem = self.request.problem
-        has_batch = problem.sizes["b"] == 1 or "b" in problem.maps[operand]
-        return fuses_batch(problem, self.keys) and problem.is_plain(operand) and has_batch
+        is_whole = problem.is_plain(operand) and not problem.is_repeated(operand)
+        return fuses_batch(problem, self.keys) and is_whole
 
     def _shares(self, lhs: Layout) -> list[Share]:
         (down, across), (height, width), shares = self.counts, self.per_core, []
@@ -243,24 +254,25 @@ class MulticastProgram(Program[Keys]):
                 shares.append(Share(core, row * height, column * width, networks))
         return shares
 
-    def _feeds(
-        self, shares: list[Share], operand: int, k_starts: range, lhs: Layout | None = None
-    ) -> list[Feed]:
-        """Returns a feed for each group of cores that need the same blocks.
-
-        The first core of each group reads and sends them, unless the holders of lhs's shards do.
-        """
+    def _lines(self, shares: list[Share], operand: int) -> list[Feed]:
+        """Returns a feed, as yet with no senders, for each group that needs the same blocks."""
         groups = defaultdict(list)
         for share in shares:
             groups[share.row if operand == LHS else share.column].append(share.core)
+        rectangle = self.request.floor.rectangle
+        return [Feed(tuple(cores), (), start, rectangle(cores)) for start, cores in groups.items()]
+
+    def _feeds(self, lines: list[Feed], k_starts: range, lhs: Layout | None = None) -> list[Feed]:
+        """Has the first core of each line read and send, unless the holders of lhs's shards do."""
         feeds = []
-        for start, cores in groups.items():
-            senders = [cores[0]] * len(k_starts)
+        for line in lines:
+            senders = line.receivers[:1] * len(k_starts)
             if lhs and lhs.in_l1_shards and self.sharding != "height_sharded":
-                senders = [lhs.holder_of(start * TILE, k * TILE) for k in k_starts]
-            is_shared = len({*cores, *senders}) > 1
-            rectangle = self.request.floor.rectangle(cores) if is_shared else ()
-            feeds.append(Feed(tuple(cores), tuple(senders), start, rectangle))
+                senders = tuple(lhs.locate(np.array(line.start), np.array(k_starts))[0].tolist())
+            is_shared = len({*line.receivers, *senders}) > 1
+            feeds.append(
+                Feed(line.receivers, senders, line.start, line.rectangle if is_shared else ())
+            )
         return feeds
 
     def _settings(self, blocking: Blocking) -> dict[str, Any]:
@@ -271,17 +283,13 @@ class MulticastProgram(Program[Keys]):
             "per_core_n": self.per_core[1],
             self.direction_key: getattr(self.keys, self.direction_key),
             "fuse_batch": fuses_batch(self.request.problem, self.keys),
-            "in0_block_w": blocking.k_step,
-            "out_block_h": blocking.block[0],
-            "out_block_w": blocking.block[1],
-            "out_subblock_h": blocking.subblock[0],
-            "out_subblock_w": blocking.subblock[1],
+            **blocking.keys,
         }
 
 
 def fuses_batch(problem: Problem, keys: MulticastKeys) -> bool:
     """Tells whether batches fold into M, which they can unless each has its own rhs."""
-    possible = problem.sizes["b"] == 1 or "b" not in problem.maps[RHS]
+    possible = "b" not in problem.maps[RHS]
     if keys.fuse_batch and not possible:
         fix = "use fuse_batch: false"
         raise InputError("each batch has its own rhs", fix, "program.fuse_batch")
@@ -292,36 +300,3 @@ def output_tiles(problem: Problem, keys: MulticastKeys) -> tuple[int, int]:
     """Returns the rows and columns of tiles that the cores share out."""
     batches = max(problem.sizes["b"], 1) if fuses_batch(problem, keys) else 1
     return batches * problem.tiles("m"), problem.tiles("n")
-
-
-def shards_l1(memory: Memory) -> bool:
-    return memory.layout not in (None, "interleaved") and memory.buffer != "dram"
-
-
-def l1_shards(request: MatmulRequest, memories: Memories) -> list[Memory]:
-    """Returns the memories, out of lhs's and the output's, that ask for shards in L1."""
-    requested = memories.requested("lhs"), request.requested_output(memories)
-    return [memory for memory in requested if shards_l1(memory)]
-
-
-def l1_sharding(request: MatmulRequest, memories: Memories) -> LayoutKind | None:
-    """Returns how lhs, or else the output, is sharded in L1."""
-    return next((memory.layout for memory in l1_shards(request, memories)), None)
-
-
-def _bring_weights(kernels: ChipKernels, kernel: Kernel, blocks: Requests) -> Steps:
-    return kernels.bring(kernel, RHS, kernels.tensors["rhs"], blocks)
-
-
-def _write_each_subblock(blocking: Blocking, block: Requests) -> list[tuple[int, Requests]]:
-    return [
-        (1, block[rows.start : rows.stop, columns.start : columns.stop])
-        for rows, columns in blocking.subblocks()
-    ]
-
-
-def _tile_by_tile(tiles: Requests) -> Requests:
-    return tiles
-
-
-_BLOCKWISE = Dataflow(SLOTS, _bring_weights, _write_each_subblock, _tile_by_tile)

@@ -1,0 +1,225 @@
+"""Reckons a matmul's time in closed form: a bound that it cannot beat, and a quick estimate.
+
+Both only choose among plans. Every time that is reported comes from a simulation.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shardsim.config.integers import ceil_div
+from shardsim.hardware.floorplan import FloorPlan
+from shardsim.hardware.link_loads import Shares, link_loads
+from shardsim.hardware.spec import Hardware
+from shardsim.ops.matmul.costs import Costs, compute_cycles
+from shardsim.ops.matmul.problem import LHS, RHS
+from shardsim.ops.matmul.split import ChainSplit, WorkSplit
+from shardsim.ops.plan import OUTPUT, Arrangements
+from shardsim.tensors.dtypes import TILE
+from shardsim.tensors.layout import Layout
+
+_PORTS = ("lhs", "rhs")
+
+
+def least_cycles(split: WorkSplit, tensors: Arrangements) -> float:
+    """Returns the time that the compute kernel, DRAM or a core's own link needs on its own."""
+    hardware, problem = split.numerics.hardware, split.problem
+    layouts = {port: tensors[port].layout for port in (*_PORTS, OUTPUT)}
+    if not all(layout.type.size for layout in layouts.values()):
+        return compute_cycles(split)
+    dram_cycles = sum(
+        _tile_count(layout) * layout.page_bytes / _channel_rate(hardware)
+        for layout in layouts.values()
+        if layout.buffer == "dram"
+    )
+    link_bytes = [0]
+    for operand, loop in ((LHS, "m"), (RHS, "n")):
+        if not (layout := layouts[_PORTS[operand]]).in_l1_shards:  # or else a core may hold it
+            side = min(split.blocking.per_core[operand], problem.tiles(loop))
+            link_bytes.append(side * problem.tiles("k") * layout.page_bytes)
+    moving = max(dram_cycles / hardware.dram.channels, max(link_bytes) / _link_rate(hardware))
+    return hardware.dense_cores.start_cycles + max(compute_cycles(split), moving)
+
+
+def estimated_cycles(
+    floor: FloorPlan, split: WorkSplit, tensors: Arrangements, *, reads_ahead: bool = False
+) -> float:
+    """Follows the kernels' pipeline, with every K step taken to be like the first."""
+    flows = _Flows(floor, split, tensors, reads_ahead)
+    cycles = _chained(split, flows) if isinstance(split, ChainSplit) else _blockwise(split, flows)
+    return floor.hardware.dense_cores.start_cycles + cycles
+
+
+def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
+    """Returns the time of kernels whose writer stores a block before it reads for the next."""
+    costs, lhs, rhs, out = Costs.of(split), flows.inputs[LHS], flows.inputs[RHS], flows.output
+    reading = _together(lhs, rhs)
+    step = max(costs.middle_step, lhs.cycles, rhs.cycles, reading)
+    writing = max(out.own_cycles + (len(costs.results) - 1) * out.latency_cycles, _together(out))
+    storing = max(sum(costs.results) + writing / len(costs.results), costs.results[0] + writing)
+    rest = (split.steps - 1) * step + costs.last_step + storing + out.latency_cycles
+    first = max(lhs.cycles, rhs.cycles, reading + rhs.latency_cycles) + rest
+    # By now the reader is a step ahead, unless it or the memory is what holds the others up.
+    later = max(rhs.cycles + rest, split.steps * reading + _together(out))
+    if not split.keeps_lhs:
+        later = max(later, split.steps * lhs.cycles)
+    return first + (split.block_count - 1) * later
+
+
+def _chained(split: ChainSplit, flows: "_Flows") -> float:
+    """Returns the time of kernels that store a block while they work on the next."""
+    blocking, (lhs, rhs), out = split.blocking, flows.inputs, flows.output
+    blocks = math.prod(blocking.per_core) / math.prod(blocking.block)  # short ones count as less
+    across = ceil_div(blocking.per_core[1], blocking.block[1])
+    steps = blocks * split.steps
+    moving = [(steps - blocks * (across - 1) / across) * lhs.cycles, steps * rhs.cycles]
+    moving[split.writer] += (blocks - 1) * out.own_cycles
+    moving.append(steps * _together(lhs, rhs) + (blocks - 1) * _together(out))
+    costs = Costs.of_chain(split, blocking.block)
+    longest_chain = max(
+        (len(feeds[0].receivers) - 1) * flow.sending_cycles
+        for feeds, flow in zip(split.feeds, flows.inputs, strict=True)
+    )
+    filling = max(lhs.cycles, rhs.cycles, _together(lhs, rhs) + rhs.latency_cycles)
+    final_pass = sum(costs.results)
+    busy = max(filling + compute_cycles(split) - final_pass, max(moving) + costs.last_step)
+    storing = max(final_pass, out.own_cycles, _together(out)) + out.latency_cycles
+    return longest_chain + busy + storing
+
+
+@dataclass(frozen=True)
+class _Flow:
+    """Holds what one block of an operand costs, when every core that moves one does so at once."""
+
+    latency_cycles: float = 0
+    own_cycles: float = 0  # of one core's software or its link
+    sending_cycles: float = 0  # to pass it on to other cores
+    dram_cycles: float = 0  # of the busiest channel
+    link_cycles: Shares | float = 0  # of each link
+
+    @property
+    def cycles(self) -> float:
+        """Returns how long the kernel that brings it takes over each block."""
+        return max(self.latency_cycles + self.own_cycles, _together(self)) + self.sending_cycles
+
+
+def _together(*flows: _Flow) -> float:
+    """Returns how long some flows keep the busiest channel or link."""
+    links = sum(flow.link_cycles for flow in flows)
+    return max(sum(flow.dram_cycles for flow in flows), float(np.max(links)))
+
+
+@dataclass(frozen=True)
+class _Flows:
+    floor: FloorPlan
+    split: WorkSplit
+    tensors: Arrangements
+    reads_ahead: bool  # whether rhs is asked for a step early, in runs of tiles
+
+    @cached_property
+    def inputs(self) -> tuple[_Flow, _Flow]:
+        return self._input(LHS), self._input(RHS)
+
+    @cached_property
+    def output(self) -> _Flow:
+        layout, split = self.tensors[OUTPUT].layout, self.split
+        if layout.in_l1_shards:
+            return _Flow()
+        tiles = min(math.prod(split.blocking.block), _tile_count(layout))
+        total = _tile_count(layout) * math.prod(split.blocking.block) / split.tiles_per_core
+        cores = tuple(share.core for share in split.shares)
+        network = split.shares[0].networks[split.writer]
+        return self._moved(layout, cores, network, tiles, total, 1 / len(layout.holders), True)
+
+    def _input(self, operand: int) -> _Flow:
+        hardware, split = self.floor.hardware, self.split
+        layout, feeds = self.tensors[_PORTS[operand]].layout, split.feeds[operand]
+        tiles = split.blocking.block[operand] * split.blocking.k_step
+        sending = 0.0
+        if {*feeds[0].receivers, *feeds[0].senders} != {feeds[0].senders[0]}:
+            sending = tiles * layout.page_bytes / _link_rate(hardware) + self._handshake_cycles
+        if layout.in_l1_shards and operand == LHS and not isinstance(split, ChainSplit):
+            return _Flow(sending_cycles=sending)
+        readers = tuple(feed.senders[0] for feed in feeds)
+        total, busiest = tiles * len(feeds), self._busiest_share(operand, layout)
+        if operand == RHS and self.reads_ahead:
+            dram_cycles = total * busiest * layout.page_bytes / _channel_rate(hardware)
+            return _Flow(0, tiles * layout.page_bytes / _link_rate(hardware), 0, dram_cycles)
+        network = split.shares[0].networks[operand]
+        return self._moved(layout, readers, network, tiles, total, busiest, False, sending)
+
+    def _moved(
+        self,
+        layout: Layout,
+        cores: tuple[int, ...],
+        network: int,
+        tiles: float,
+        total_tiles: float,
+        busiest_share: float,
+        write: bool,
+        sending_cycles: float = 0,
+    ) -> _Flow:
+        """Returns the flow in which each of some cores reads or writes so many single tiles."""
+        hardware, dram = self.floor.hardware, self.floor.hardware.dram
+        tile_cycles = layout.page_bytes / _link_rate(hardware)
+        own = tiles * max(hardware.dense_cores.issue_cycles.matmul, tile_cycles)
+        latency, dram_cycles = self._round_trip_cycles + hardware.dense_cores.barrier_cycles, 0.0
+        if layout.buffer == "dram":
+            access_ns = dram.write_latency_ns if write else dram.read_latency_ns + dram.activate_ns
+            gap_ns = dram.write_gap_ns if write else dram.read_gap_ns
+            each = (
+                max(layout.page_bytes / dram.channel_gb_per_s, gap_ns) * hardware.clock_mhz / 1000
+            )
+            each /= 1 - dram.refresh_ns / dram.refresh_interval_ns
+            latency += access_ns * hardware.clock_mhz / 1000 + each
+            dram_cycles = total_tiles * busiest_share * each
+        shares = link_loads(self.floor).of(cores, layout.holders, network, write=write)
+        return _Flow(latency, own, sending_cycles, dram_cycles, shares * total_tiles * tile_cycles)
+
+    def _busiest_share(self, operand: int, layout: Layout) -> float:
+        """Returns the share of a K step's tiles that lie in the holder with the most of them."""
+        split, holders = self.split, len(layout.holders)
+        if not split.problem.is_plain(operand) or not split.feeds_move_in_step:
+            return 1 / holders
+        starts = np.array([feed.start for feed in split.feeds[operand]])
+        along = (starts[:, None] + np.arange(split.blocking.block[operand])).ravel()
+        along = along[along < layout.padded_shape[operand] // TILE]
+        # The next step is asked for before this one is done, so both share the channels.
+        depth = np.arange(min(2 * split.blocking.k_step, split.problem.tiles("k")))
+        rows, columns = (along, depth) if operand == LHS else (depth, along)
+        found = layout.locate(rows[:, None], columns)[0]
+        return float(np.bincount(found.ravel()).max() / found.size)
+
+    @cached_property
+    def _round_trip_cycles(self) -> float:
+        """Returns the time to a far node and back, which on a torus is once round it."""
+        noc = self.floor.hardware.noc
+        hops = sum(self.floor.sites.size)
+        return hops * noc.hop_cycles + 4 * noc.port_cycles + noc.l1_latency_cycles
+
+    @cached_property
+    def _handshake_cycles(self) -> float:
+        hardware, feeds = self.floor.hardware, self.split.feeds
+        software = 2 * hardware.dense_cores.handshake_cycles
+        software += 3 * hardware.dense_cores.issue_cycles.matmul
+        if isinstance(self.split, ChainSplit):
+            return software
+        receivers = max(len(each[0].rectangle) for each in feeds)
+        hops = min(receivers, sum(self.floor.sites.size))
+        return software + hops * (hardware.noc.hop_cycles + hardware.noc.reserve_hop_cycles)
+
+
+def _tile_count(layout: Layout) -> int:
+    return math.prod(layout.padded_shape) // TILE**2
+
+
+def _link_rate(hardware: Hardware) -> float:
+    """Returns the bytes that a link carries in a cycle."""
+    return hardware.noc.flit_bytes * hardware.noc.link_efficiency
+
+
+def _channel_rate(hardware: Hardware) -> float:
+    """Returns the bytes that a channel moves in a cycle, at its peak."""
+    return hardware.dram.channel_gb_per_s * 1000 / hardware.clock_mhz

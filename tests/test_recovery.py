@@ -181,7 +181,7 @@ def test_a_full_disk_is_named_with_a_fix(cli, runs, tmp_path, monkeypatch):
     ("command", "flags"),
     [
         ("run dlrm", {"--timing-only"}),
-        ("explain dlrm", {"--timing-only"}),
+        ("explain dlrm", {"--timing-only", "--jobs"}),
         ("run dlrm --timing-only", set()),
         ("run dlrm --timing-only --trace", {"--trace"}),
         ("check dlrm", set()),

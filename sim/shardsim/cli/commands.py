@@ -26,6 +26,7 @@ from shardsim.cli.options import (
 )
 from shardsim.cli.printing import print_parts, print_section
 from shardsim.cli.progress import showing_progress
+from shardsim.config.errors import InputError
 from shardsim.config.reading import parse_assignment, read_document
 from shardsim.config.shipped import shipped
 from shardsim.results.writing import check_folder, file_name, write_files
@@ -155,7 +156,9 @@ def explain(
     workload: WorkloadArgument,
     hardware: HardwareOption = None,
     assignments: SetOption = None,
+    out: OutOption = None,
     timing_only: TimingOnlyOption = False,
+    jobs: JobsOption = None,
     no_replay: NoReplayOption = False,
 ) -> None:
     """Rank what would make a workload faster, by simulating each change."""
@@ -164,10 +167,17 @@ def explain(
 
     with showing_progress() as progress:
         graph = _prepare(workload, hardware, assignments)
+        try:
+            folder = _folder(out, graph.workload.name)
+            ending = f"The trials are kept in {folder}"
+        except InputError as error:
+            if out:
+                raise
+            folder, ending = None, f"No trial was kept: {error.problem}"  # the answer needs none
         explanation = explain(
-            graph, timing_only=timing_only, replay=not no_replay, progress=progress
+            graph, folder, jobs, timing_only=timing_only, replay=not no_replay, progress=progress
         )
-    print_parts(advice(explanation))
+    print_parts([*advice(explanation), Text(f"\n{ending}")])
 
 
 @app.command()
@@ -227,8 +237,7 @@ def tune(
     with showing_progress() as progress:
         graph = _prepare(workload, hardware, assignments)
         folder = _folder(out, graph.workload.name)
-        tuning = tune_graph(graph, max_error, jobs, replay=not no_replay, progress=progress)
-        tuning.save(folder)
+        tuning = tune_graph(graph, max_error, folder, jobs, replay=not no_replay, progress=progress)
     print_parts([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
 
 

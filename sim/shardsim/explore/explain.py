@@ -1,62 +1,111 @@
 """Finds what would make a workload faster. Every answer is a simulation of the whole workload."""
 
+import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import replace
+from pathlib import Path
 
 from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress
+from shardsim.explore.points import relative_errors
 from shardsim.explore.rounds import context_of, equal_rounds, name_of, overrides_of
+from shardsim.explore.trials import Trials, figures_of
 from shardsim.explore.variants import Overrides, faster_resources
+from shardsim.explore.workers import ThisProcess, load_compiled, local_workers
 from shardsim.planning.graph import Task, TaskGraph
-from shardsim.planning.passes import prepare
 from shardsim.results.explanation import Explanation, Trial
 from shardsim.results.fields import Report
+from shardsim.results.sweep import Row
 from shardsim.simulation.run import execute
+from shardsim.workload.loading import Workload, resolve
 
 LEAST_GAIN = 0.01
 OPS_TRIED = 3  # the longest
 CHANGES_SHOWN = 6
+_WORTH_WORKERS_S = 4  # of trials in all; a worker takes about half as long to start
 
 
 def explain(
-    graph: TaskGraph, *, timing_only: bool, replay: bool, progress: Progress
+    graph: TaskGraph,
+    folder: Path | None,
+    jobs: int | None,
+    *,
+    timing_only: bool,
+    replay: bool,
+    progress: Progress,
 ) -> Explanation:
-    base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
-    resources = faster_resources(base)
-    changes = list(_changes(graph, base))
-    runs = 0
+    """Tries each change. Unless `jobs` is given, a small workload is run in this process."""
+    with local_workers(jobs) as workers:
+        progress("Loading the packet loop", None)
+        load_compiled(timing_only=timing_only)  # so that it is no part of the time below
+        started_s = time.process_time()
+        base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
+        each_s = time.process_time() - started_s
+        resources, changes = faster_resources(base), list(_changes(graph, base))
+        is_small = jobs is None and each_s * (len(resources) + len(changes)) < _WORTH_WORKERS_S
+        trials = Trials(ThisProcess() if is_small else workers, folder, replay=replay)
 
-    def run(label: str, overrides: Overrides, *, values: bool = False) -> Report | None:
-        nonlocal runs
-        progress(f"Trying {label}", min(runs / (len(resources) + len(changes)), 1))
-        runs += 1
+        variants = [*resources.items(), *((label, keys) for _, label, keys in changes)]
+        rows = _run(trials, graph.workload, variants, progress, timing_only=True)
+        timed = [
+            Trial(label, keys, row["time_ns"]) if row else None
+            for (label, keys), row in zip(variants, rows, strict=True)
+        ]
+        faster = sorted(filter(None, timed[: len(resources)]), key=lambda trial: trial.time_ns)
+        tried = [
+            (rounds, trial)
+            for (rounds, _, _), trial in zip(changes, timed[len(resources) :], strict=True)
+            if trial
+        ]
+        helpful = [each for each in tried if each[1].time_ns < (1 - LEAST_GAIN) * base.time_ns]
+        best = sorted(helpful, key=lambda each: each[1].time_ns)[:CHANGES_SHOWN]
+        shown = _with_errors(trials, graph.workload, relative_errors(base), best, progress)
+    return Explanation(base, faster, shown, len(tried), trials.reused)
+
+
+def _run(
+    trials: Trials,
+    workload: Workload,
+    variants: list[tuple[str, Overrides]],
+    progress: Progress,
+    *,
+    timing_only: bool,
+) -> list[Row | None]:
+    """Returns the row of each labelled variant, or None where it is not legal or does not fit."""
+    futures: list[Future[Row] | None] = []
+    for _, overrides in variants:
         try:
-            changed = prepare(graph.workload, None, overrides)
-            return execute(changed, timing_only=not values, replay=replay).report
-        except InputError:  # the change is not legal here, or does not fit
-            return None
+            futures.append(trials.submit(resolve(workload, None, overrides), timing_only))
+        except InputError:
+            futures.append(None)
+    rows: list[Row | None] = []
+    for (label, _), future in zip(variants, futures, strict=True):
+        progress(f"Trying {label}", len(rows) / len(variants))
+        rows.append(figures_of(future, label) if future else None)
+    return rows
 
-    faster = [
-        Trial(label, keys, r.time_ns)
-        for label, keys in resources.items()
-        if (r := run(label, keys))
-    ]
-    tried = [
-        (op, Trial(label, keys, r.time_ns))
-        for op, label, keys in changes
-        if (r := run(label, keys))
-    ]
-    helpful = [each for each in tried if each[1].time_ns < (1 - LEAST_GAIN) * base.time_ns]
-    shown = []
-    for op, trial in sorted(helpful, key=lambda each: each[1].time_ns)[:CHANGES_SHOWN]:
-        before = _error(base, op)
-        after = (
-            None if before is None else _error(run(trial.label, trial.overrides, values=True), op)
-        )
-        shown.append(
-            trial if before is None or after is None else replace(trial, errors=(before, after))
-        )
-    return Explanation(base, sorted(faster, key=lambda trial: trial.time_ns), shown, len(tried))
+
+def _with_errors(
+    trials: Trials,
+    workload: Workload,
+    errors: dict[str, float],
+    changes: list[tuple[list[Task], Trial]],
+    progress: Progress,
+) -> list[Trial]:
+    """Returns each change with its op's error before and after, where the op has one."""
+    before = {
+        index: error
+        for index, (rounds, _) in enumerate(changes)
+        if (error := _worst(errors, rounds)) is not None
+    }
+    shown = [trial for _, trial in changes]
+    variants = [(shown[index].label, shown[index].overrides) for index in before]
+    rows = _run(trials, workload, variants, progress, timing_only=False)
+    for index, row in zip(before, rows, strict=True):
+        if row and (after := _worst(row["errors"], changes[index][0])) is not None:
+            shown[index] = replace(shown[index], errors=(before[index], after))
+    return shown
 
 
 def _changes(graph: TaskGraph, base: Report) -> Iterator[tuple[list[Task], str, Overrides]]:
@@ -71,8 +120,6 @@ def _changes(graph: TaskGraph, base: Report) -> Iterator[tuple[list[Task], str, 
             yield rounds, f"{name}, {each.label}", overrides_of(each, rounds, graph.workload)
 
 
-def _error(report: Report | None, rounds: list[Task]) -> float | None:
-    """Returns the worst relative error of some tasks, or None if the run has none."""
-    errors = [report.ops[task.name].error for task in rounds] if report else []
-    relative = [error.worst_relative for error in errors if error]
-    return max((each for each in relative if each is not None), default=None)
+def _worst(errors: dict[str, float], rounds: list[Task]) -> float | None:
+    """Returns the worst relative error of some tasks, or None if they have none."""
+    return max((errors[task.name] for task in rounds if task.name in errors), default=None)

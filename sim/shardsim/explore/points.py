@@ -65,7 +65,7 @@ def resources(hardware: Hardware) -> Row:
 
 def _figures(report: Report) -> Row:
     ops, as_written = report.ops.values(), ops_as_written(report)
-    errors = [e for op in ops if op.error and (e := op.error.worst_relative) is not None]
+    errors = relative_errors(report)
     return {
         "status": "ok",
         "cycles": report.cycles,
@@ -75,10 +75,17 @@ def _figures(report: Report) -> Row:
         "dram_utilization": _mean([channel.utilization for channel in report.channels.values()]),
         "noc_utilization": max((link.utilization for link in report.links.values()), default=0),
         "energy_uj": report.energy_estimate.total_uj,
-        "relative_error": max(errors, default=None),
+        "relative_error": max(errors.values(), default=None),
         "bottleneck": as_written[longest_first(as_written)[0]].bottleneck,
         "warnings": report.warnings,
+        "errors": errors,
     }
+
+
+def relative_errors(report: Report) -> dict[str, float]:
+    """Returns the relative error of each op that has one."""
+    worst = {name: op.error.worst_relative for name, op in report.ops.items() if op.error}
+    return {name: error for name, error in worst.items() if error is not None}
 
 
 def _mean(shares: list[float]) -> float:

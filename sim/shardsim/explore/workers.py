@@ -30,6 +30,20 @@ class Workers(Protocol):
         """Raises an error if the jobs that were submitted can no longer finish."""
 
 
+class ThisProcess:
+    """Evaluates each job as it is submitted, for work that is shorter than a worker's start."""
+
+    count = 1
+
+    def submit(self, job: Job) -> Future[Row]:
+        future = Future[Row]()
+        future.set_result(evaluate(job))
+        return future
+
+    def check(self) -> None:
+        """Does nothing, since no job is ever left waiting."""
+
+
 class _Processes:
     """Each thread minds one process, so the death of one costs only the point that it had."""
 
@@ -41,10 +55,7 @@ class _Processes:
         self._lifeline, self._our_end = multiprocessing.Pipe(duplex=False)
 
     def submit(self, job: Job) -> Future[Row]:
-        # Importing them compiles them, here and once rather than in every worker.
-        import_module("shardsim.hardware.loop.run")
-        if not job.timing_only:
-            import_module("shardsim.tensors.rounding")
+        load_compiled(timing_only=job.timing_only)  # here and once, rather than in every worker
         return self._threads.submit(self._evaluate, job)
 
     def check(self) -> None:
@@ -74,6 +85,13 @@ class _Processes:
                 with self._lock:
                     del self._processes[thread]
         return failed("its worker died twice, perhaps for lack of memory; try fewer --jobs")
+
+
+def load_compiled(*, timing_only: bool) -> None:
+    """Imports the compiled loops that a run may need, which compiles them the first time."""
+    import_module("shardsim.hardware.loop.run")
+    if not timing_only:
+        import_module("shardsim.tensors.rounding")
 
 
 def _new_process(lifeline: Connection) -> Any:

@@ -16,6 +16,7 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
     base = explanation.base
     yield from warning_lines(base.warnings)
     yield Text(f"{title(base)}: {duration(base.time_ns)}", "bold")
+    yield reuse_line(explanation.reused)
     rows = [
         (trial.label, duration(trial.time_ns), change(base.time_ns, trial.time_ns))
         for trial in explanation.resources
@@ -29,6 +30,10 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
         outcome = f"{duration(trial.time_ns)} ({change(base.time_ns, trial.time_ns)})"
         yield Text(f"\n{trial.label}: {outcome}{_errors(trial)}")
         yield Text(set_flags(trial.overrides), "cyan")
+
+
+def reuse_line(reused: int) -> Text:
+    return Text(f"{reused} {'trial' if reused == 1 else 'trials'} reused from earlier runs")
 
 
 def _errors(trial: Trial) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -86,6 +86,8 @@ class TuneResult:
     workload: dict[str, Any]
     simulated: int  # the number of candidates that were simulated
     pruned: int  # and of those that a bound ruled out
+    reused: int = 0  # the number of trials that an earlier run had kept
+    ttnn_calls: dict[str, str] = field(default_factory=dict)  # Python source, by matmul
 
     def save(self, dir: str | os.PathLike[str]) -> None:
         """Writes the tuned workload into a folder."""

@@ -2,24 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.config.writing import set_flags
+from shardsim.report.advice import reuse_line
 from shardsim.report.result import TuneResult
 from shardsim.report.summary import describe_error, listed_ops, text_table, title, warning_lines
 from shardsim.report.units import change, duration
 from shardsim.results.fields import OpResult, Report, TensorResult, ops_as_written, simulated_ops
 
 _MOST_FLAGS = 24  # past these, the tuned workload is the better way to have them
-_CLASSES = {"dram_sharded": "DRAMSharded", "mcast_1d": "1D", "mcast_2d": ""}
-_ARGUMENTS = {
-    "grid": "compute_with_storage_grid_size",
-    "per_core_m": "per_core_M",
-    "per_core_n": "per_core_N",
-}
 _FIDELITIES = {"lofi": "LoFi", "hifi2": "HiFi2", "hifi3": "HiFi3", "hifi4": "HiFi4"}
 
 
@@ -29,6 +23,7 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     yield from warning_lines(list(dict.fromkeys(before.warnings + after.warnings)))
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
+    yield reuse_line(tuning.reused)
     earlier = ops_as_written(before)
     listed = {name: op for name, op in listed_ops(after).items() if name in earlier}
     if not listed:
@@ -51,18 +46,20 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     if any(key.startswith("tensors.") for key in tuning.overrides):
         yield Text("Inputs start in place at no cost: check that yours can lie where these do.")
     every_round = {name: op for name, op in after.ops.items() if (op.repeat or name) in listed}
-    yield from _ttnn_configs(after, every_round)
+    yield from _ttnn_configs(after, every_round, tuning.ttnn_calls)
 
 
-def _ttnn_configs(report: Report, ops: dict[str, OpResult]) -> Iterator[Text]:
+def _ttnn_configs(
+    report: Report, ops: dict[str, OpResult], calls: dict[str, str]
+) -> Iterator[Text]:
     """Yields each config once, under the names of all the ops that use it."""
     users = defaultdict(list)
     for name, op in ops.items():
-        if op.op == "matmul" and "fidelity" in op.settings:
+        if name in calls:
             fidelity = f"ttnn.MathFidelity.{_FIDELITIES[op.settings['fidelity']]}"
             tensors = {key: report.tensors.get(op.settings[key]) for key in ("lhs", "rhs")}
             places = (f"\n# {key}: {_place(tensor)}" for key, tensor in tensors.items() if tensor)
-            config = f"at {fidelity}{''.join(places)}\n{ttnn_config(op.settings['program'])}"
+            config = f"at {fidelity}{''.join(places)}\n{calls[name]}"
             users[config].append(name)
     for config, (first, *others) in users.items():
         alike = f" and {len(others)} like it" if others else ""
@@ -77,19 +74,3 @@ def _place(tensor: TensorResult) -> str:
 
 def _outcome(op: OpResult) -> str:
     return op.bottleneck + (f"; relative error {describe_error(op.error)}" if op.error else "")
-
-
-def ttnn_config(program: dict[str, Any]) -> str:
-    arguments = {
-        _ARGUMENTS.get(key, key): str(tuple(value) if key == "grid" else value)
-        for key, value in program.items()
-        if key != "kind"
-        and (key, value) != ("num_workers_per_dram_bank", 1)  # older TT-NN lacks it
-    }
-    arguments["fused_activation"] = "None"
-    if activation := program.get("fused_activation"):
-        parts = [f"ttnn.UnaryOpType.{activation['kind'].upper()}"]
-        parts += [str(float(param)) for param in activation["params"]]
-        arguments["fused_activation"] = f"ttnn.UnaryWithParam({', '.join(parts)})"
-    lines = "".join(f"    {name}={value},\n" for name, value in arguments.items())
-    return f"ttnn.MatmulMultiCoreReuseMultiCast{_CLASSES[program['kind']]}ProgramConfig(\n{lines})"

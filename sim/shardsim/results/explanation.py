@@ -20,3 +20,4 @@ class Explanation:
     resources: list[Trial]  # fastest first
     changes: list[Trial]  # just those that help
     changes_tried: int
+    reused: int  # the number of trials that an earlier run had kept

@@ -154,6 +154,7 @@ class _Runner:
         row: Row = dict.fromkeys([*self._study.grid.axes, *COLUMNS])
         row |= {"reason": "", "reused": 0} | found
         self.warnings[index] = row.pop("warnings", [])
+        row.pop("errors", None)  # the column `relative_error` has the worst
         if row["status"] == "ok":
             row |= self._broken_constraint(row)
         self._rows[index] = row

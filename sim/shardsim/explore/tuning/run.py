@@ -2,20 +2,22 @@
 
 import glob
 import math
+import os
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from shardsim.config.errors import InputError, SimulationError
+from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress, no_progress
 from shardsim.config.shipped import shipped
-from shardsim.explore.points import Job
 from shardsim.explore.rounds import equal_rounds, name_of, overrides_of
+from shardsim.explore.trials import Trials, figures_of
 from shardsim.explore.tuning.candidates import Candidate, candidates
 from shardsim.explore.variants import Overrides
-from shardsim.explore.workers import Workers, local_workers
+from shardsim.explore.workers import local_workers
+from shardsim.exporters.ttnn_calls import ttnn_calls
 from shardsim.hardware.loading import HardwareSource, load_hardware
 from shardsim.ops.base import Alternative
 from shardsim.planning.graph import Task, TaskGraph
@@ -33,20 +35,25 @@ def tune(
     *,
     overrides: Mapping[str, Any] | None = None,
     max_error: float | None = None,
+    out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     replay: bool = True,
 ) -> TuneResult:
     """Finds the fastest program, blocking and sharding of each matmul, and id limits that fit.
 
     With `max_error`, fidelity is tuned too, and no matmul's relative L2 error is left above it.
-    Equal rounds of a repeated op get the same settings. `replay` is as for `simulate`.
+    Equal rounds of a repeated op get the same settings. With `out`, each trial is stored there as
+    it finishes and is reused by a later call, and the result is saved there. `replay` is as for
+    `simulate`.
     """
-    return tune_graph(prepare(workload, hardware, overrides), max_error, jobs, replay=replay)
+    graph, folder = prepare(workload, hardware, overrides), None if out is None else Path(out)
+    return tune_graph(graph, max_error, folder, jobs, replay=replay)
 
 
 def tune_graph(
     graph: TaskGraph,
     max_error: float | None,
+    folder: Path | None,
     jobs: int | None,
     *,
     replay: bool,
@@ -57,20 +64,30 @@ def tune_graph(
     given, timing_only = graph.workload, max_error is None
     with local_workers(jobs) as workers:
         before = execute(graph, timing_only=timing_only, replay=replay, progress=progress)
-        tuner, overrides = _Tuner(max_error, replay, workers, progress), Overrides()
+        trials = Trials(workers, folder, replay=replay)
+        tuner, overrides = _Tuner(max_error, trials, progress), Overrides()
         for subgraph in subgraphs(given):
             overrides |= tuner.tune(subgraph)
-    tuned = resolve(given, None, overrides)
-    after = execute(plan(tuned), timing_only=timing_only, replay=replay)
-    data = _standing_alone(tuned, given)
-    return TuneResult(Result(*before), Result(*after), overrides, data, tuner.tried, tuner.pruned)
+    tuned = plan(resolve(given, None, overrides))
+    result = TuneResult(
+        Result(*before),
+        Result(*execute(tuned, timing_only=timing_only, replay=replay)),
+        overrides,
+        _standing_alone(tuned.workload, given),
+        tuner.tried,
+        tuner.pruned,
+        trials.reused,
+        ttnn_calls(tuned),
+    )
+    if folder:
+        result.save(folder)
+    return result
 
 
 @dataclass
 class _Tuner:
     max_error: float | None
-    replay: bool
-    workers: Workers
+    trials: Trials
     progress: Progress
     tried: int = 0
     pruned: int = 0
@@ -97,13 +114,12 @@ class _Tuner:
         total, best, best_rank, tried = len(queue), None, (True, math.inf, False), 0
         while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
             self.progress(f"Tuning {name}", 1 - len(queue) / total)
-            batch, queue = queue[: 2 * self.workers.count], queue[2 * self.workers.count :]
+            size = 2 * self.trials.workers.count
+            batch, queue = queue[:size], queue[size:]
             workloads = [_with(each.alternative, rounds, graph.workload) for each in batch]
-            futures = [self.workers.submit(Job(each, True, self.replay)) for each in workloads]
+            futures = [self.trials.submit(each, timing_only=True) for each in workloads]
             for candidate, workload, future in zip(batch, workloads, futures, strict=True):
-                if (row := future.result())["status"] == "failed":
-                    raise SimulationError(f"a candidate for {name} failed: {row['reason']}")
-                if row["status"] != "ok":  # it does not fit beside the other ops
+                if not (row := figures_of(future, name)):  # it does not fit beside the other ops
                     continue
                 wins = candidate.alternative.wins
                 rank = wins != "always", row["time_ns"], wins == "if_faster"
@@ -124,9 +140,9 @@ class _Tuner:
         if self.max_error is None or candidate.rounding is None:
             return True
         if candidate.rounding not in errors:
-            ops = execute(plan(workload), timing_only=False).report.ops
-            found = (ops[task.name].error for task in rounds)
-            errors[candidate.rounding] = max((e and e.worst_relative) or 0 for e in found)
+            row = figures_of(self.trials.submit(workload, timing_only=False), rounds[0].name)
+            found = [row["errors"].get(task.name, 0) for task in rounds] if row else [math.inf]
+            errors[candidate.rounding] = max(found)
         return errors[candidate.rounding] <= self.max_error
 
 

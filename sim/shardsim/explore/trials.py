@@ -1,0 +1,61 @@
+"""Simulates the variants of a workload that `tune` and `explain` try, and keeps each outcome."""
+
+import threading
+from concurrent.futures import Future
+from functools import cache, partial
+from pathlib import Path
+
+from shardsim.config.errors import SimulationError
+from shardsim.explore.kept import KeptPoints, point_file
+from shardsim.explore.points import Job, file_digest, key_of
+from shardsim.explore.workers import Workers
+from shardsim.results.sweep import Row
+from shardsim.results.writing import write_files
+from shardsim.workload.loading import Workload
+
+
+class Trials:
+    """Runs trials on workers. Given a folder, it keeps them there and reuses earlier runs'.
+
+    Unlike a sweep, it locks `trials/` only while it writes a file. A file is named for its inputs,
+    so any number of runs can share the folder.
+    """
+
+    def __init__(self, workers: Workers, folder: Path | None, *, replay: bool) -> None:
+        self.workers, self._replay = workers, replay
+        self._kept = KeptPoints(folder / "trials") if folder else None
+        self._digest = cache(file_digest)
+        self._writing = threading.Lock()
+        self.reused = 0
+
+    def submit(self, workload: Workload, timing_only: bool) -> Future[Row]:
+        """Returns a future row of `points.evaluate`, which is done only once the row is kept."""
+        job = Job(workload, timing_only, self._replay)
+        if self._kept is None:
+            return self.workers.submit(job)
+        key, kept = key_of(job, self._digest), Future[Row]()
+        if row := self._kept.recall(key):
+            self.reused += 1
+            kept.set_result(row)
+        else:
+            keep = partial(self._keep, self._kept.folder, key, kept)
+            self.workers.submit(job).add_done_callback(keep)
+        return kept
+
+    def _keep(self, folder: Path, key: str, kept: Future[Row], finished: Future[Row]) -> None:
+        try:
+            if (row := finished.result())["status"] != "failed":  # which may not happen again
+                with self._writing:
+                    write_files(folder, point_file(key, row))
+        except BaseException as error:  # this may be a worker's thread, where nobody would see it
+            kept.set_exception(error)
+        else:
+            kept.set_result(row)
+
+
+def figures_of(trial: Future[Row], label: str) -> Row | None:
+    """Waits for a trial, and returns its row, or None if it is not legal or does not fit."""
+    row = trial.result()
+    if row["status"] == "failed":
+        raise SimulationError(f"the trial of {label} failed: {row['reason']}")
+    return row if row["status"] == "ok" else None

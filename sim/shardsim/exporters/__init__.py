@@ -1,0 +1,1 @@
+"""Turns a planned workload into code for other tools."""

@@ -229,9 +229,9 @@ def tune(
     jobs: JobsOption = None,
     no_replay: NoReplayOption = False,
 ) -> None:
-    """Find the fastest settings of each matmul, and id limits that fit."""
+    """Find the fastest settings of each matmul, and id limits. Run it again to go on if stopped."""
     from shardsim.explore.tuning.run import tune_graph
-    from shardsim.report.result import TUNED_FILE
+    from shardsim.report.result import CALLS_FILE, TUNED_FILE
     from shardsim.report.tuning import tuning_summary
 
     with showing_progress() as progress:
@@ -239,6 +239,8 @@ def tune(
         folder = _folder(out, graph.workload.name)
         tuning = tune_graph(graph, max_error, folder, jobs, replay=not no_replay, progress=progress)
     print_parts([*tuning_summary(tuning), Text(f"\nThe tuned workload is {folder / TUNED_FILE}")])
+    if tuning.ttnn_calls:
+        print_parts([Text(f"Its calls for TT-NN are in {folder / CALLS_FILE}")])
 
 
 @app.command("import")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shardsim.config.writing import yaml_text
 from shardsim.report import rendering
+from shardsim.report.ttnn_script import ttnn_script
 from shardsim.results.fields import OpResult, Report
 from shardsim.results.run import OUTPUTS_FILE, REPORT_FILE, TRACE_FILE, Run, load_run, run_writers
 from shardsim.results.sweep import SweepTable
@@ -18,7 +19,7 @@ from shardsim.results.writing import content_writer, write_files
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-TUNED_FILE = "tuned.yaml"
+TUNED_FILE, CALLS_FILE = "tuned.yaml", "tuned_ttnn.py"
 
 
 class Result:
@@ -90,5 +91,9 @@ class TuneResult:
     ttnn_calls: dict[str, str] = field(default_factory=dict)  # Python source, by matmul
 
     def save(self, dir: str | os.PathLike[str]) -> None:
-        """Writes the tuned workload into a folder."""
-        write_files(Path(dir), {TUNED_FILE: content_writer(yaml_text(self.workload).encode())})
+        """Writes the tuned workload into a folder, and beside it any calls for TT-NN."""
+        texts = {TUNED_FILE: yaml_text(self.workload)}
+        if self.ttnn_calls:
+            texts[CALLS_FILE] = ttnn_script(self.ttnn_calls.values())
+        writers = {name: content_writer(text.encode()) for name, text in texts.items()}
+        write_files(Path(dir), writers, stale=[CALLS_FILE])

@@ -1,6 +1,6 @@
-"""What tuning found, with TT-NN's form of each program, for the terminal."""
+"""What tuning found, with TT-NN's call for each matmul, for the terminal."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -8,13 +8,14 @@ from rich.text import Text
 
 from shardsim.config.writing import set_flags
 from shardsim.report.advice import reuse_line
-from shardsim.report.result import TuneResult
+from shardsim.report.result import CALLS_FILE, TuneResult
 from shardsim.report.summary import describe_error, listed_ops, text_table, title, warning_lines
+from shardsim.report.ttnn_script import ttnn_script
 from shardsim.report.units import change, duration
-from shardsim.results.fields import OpResult, Report, TensorResult, ops_as_written, simulated_ops
+from shardsim.results.fields import OpResult, ops_as_written, simulated_ops
 
 _MOST_FLAGS = 24  # past these, the tuned workload is the better way to have them
-_FIDELITIES = {"lofi": "LoFi", "hifi2": "HiFi2", "hifi3": "HiFi3", "hifi4": "HiFi4"}
+_MOST_CALLS = 6  # and past these, the saved script is
 
 
 def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
@@ -45,31 +46,19 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
         yield from (Text(set_flags({k: v}), "cyan") for k, v in tuning.overrides.items())
     if any(key.startswith("tensors.") for key in tuning.overrides):
         yield Text("Inputs start in place at no cost: check that yours can lie where these do.")
-    every_round = {name: op for name, op in after.ops.items() if (op.repeat or name) in listed}
-    yield from _ttnn_configs(after, every_round, tuning.ttnn_calls)
+    if tuning.ttnn_calls:
+        yield from _calls(tuning)
 
 
-def _ttnn_configs(
-    report: Report, ops: dict[str, OpResult], calls: dict[str, str]
-) -> Iterator[Text]:
-    """Yields each config once, under the names of all the ops that use it."""
-    users = defaultdict(list)
-    for name, op in ops.items():
-        if name in calls:
-            fidelity = f"ttnn.MathFidelity.{_FIDELITIES[op.settings['fidelity']]}"
-            tensors = {key: report.tensors.get(op.settings[key]) for key in ("lhs", "rhs")}
-            places = (f"\n# {key}: {_place(tensor)}" for key, tensor in tensors.items() if tensor)
-            config = f"at {fidelity}{''.join(places)}\n{calls[name]}"
-            users[config].append(name)
-    for config, (first, *others) in users.items():
-        alike = f" and {len(others)} like it" if others else ""
-        yield Text(f"\n# {first!r}{alike}, {config}")
-
-
-def _place(tensor: TensorResult) -> str:
-    memory = tensor.memory
-    shards = f" in {memory['shards']} x {memory['shard_shape']}" if "shards" in memory else ""
-    return f"{tensor.shape} in {memory['buffer']}, {memory['layout']}{shards}"
+def _calls(tuning: TuneResult) -> Iterator[Text]:
+    """Yields the script, with only the calls that take the most time if there are many."""
+    cycles = Counter[str]()
+    for name, call in tuning.ttnn_calls.items():
+        cycles[call] += tuning.after.ops[name].cycles
+    longest = dict(cycles.most_common(_MOST_CALLS))
+    yield Text("\n" + ttnn_script(call for call in cycles if call in longest).rstrip())
+    if more := len(cycles) - len(longest):
+        yield Text(f"\n# These take the most time. {CALLS_FILE} has {more} more.")
 
 
 def _outcome(op: OpResult) -> str:

@@ -24,9 +24,11 @@ class Family:
 
 FAMILIES = {
     "dram_sharded": Family("DRAM-sharded matmul", "ns", 0.05),
-    "multicast": Family("1D and 2D matmul", "ns", 0.10),
-    "multicast_unrecorded": Family("1D and 2D, blocking assumed", "ns", 0.20),
+    "multicast": Family("1D and 2D matmul", "ns", 0.08),
+    "multicast_unrecorded": Family("1D and 2D, blocking assumed", "ns", 0.12),
     "multicast_host": Family("2D, host-timed, over 100 us", "ns", 0.08),
+    "reuse_minimal": Family("`reuse` and `minimal` matmul", "ns", 0.10),
+    "tpu_matmul": Family("TPU v6e matmul", "ns", 0.25),
     "noc_unicast": Family("NoC unicast", "cycles", 0.05),
     "noc_multicast": Family("NoC multicast", "cycles", 0.10),
     "noc_many_issuers": Family("NoC, many issuers", "cycles"),
@@ -38,6 +40,7 @@ FAMILIES = {
     "tpu_gather": Family("TPU gather rate", "ns a row", 0.15),
     "reference_writes": Family("Excluded: DRAM simulators, write streams", "share of peak"),
     "matmul_excluded": Family("Excluded: other matmuls", "ns"),
+    "tpu_rates": Family("Excluded: TPU 7x matmul rates", "TFLOP/s"),
     "dram_excluded": Family("Excluded: Wormhole's 64 B DRAM writes", "cycles"),
     "embedding_excluded": Family("Excluded: other embeddings", "ns"),
 }

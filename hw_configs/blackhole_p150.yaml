@@ -10,7 +10,7 @@ clock_mhz: 1350                   # published: ISA
 arithmetic: tensix                # published: ISA
 software: ttnn                    # published: TTNN
 dtypes: [f32, bf16, bfp8, bfp4, i32, u32, u8]  # published: TTNN
-launch_ns: 2070                   # published: tt-metal op_to_op_blackhole_golden.json
+launch_ns: 535                    # derived: the median gap in tt-bio's Pairformer profile
 
 dense_cores:
   grid: [11, 10]                  # published: SOC
@@ -43,6 +43,7 @@ dense_cores:
   start_cycles: 749               # fitted: a kernel's prologue
   barrier_cycles: 26.3            # fitted: noticing that the last answer is back
   handshake_cycles: 22.3          # fitted: polling and resetting a semaphore
+  zeroing_cycles: 3.3             # assumed: as fitted on Wormhole
   issue_cycles:
     l1_read: 35                   # fitted
     l1_write: 23.5                # fitted

@@ -10,7 +10,7 @@ clock_mhz: 1000                   # published: ISA
 arithmetic: tensix                # published: ISA
 software: ttnn                    # published: TTNN
 dtypes: [f32, bf16, bfp8, bfp4, i32, u32, u8]  # published: TTNN
-launch_ns: 2070                   # assumed: as published for Blackhole
+launch_ns: 660                    # derived: the median gap in tt-perf-report's CLIP profile
 
 dense_cores:
   grid: [8, 8]                    # published: SOC
@@ -43,6 +43,7 @@ dense_cores:
   start_cycles: 613               # fitted: a kernel's prologue
   barrier_cycles: 35.2            # fitted: noticing that the last answer is back
   handshake_cycles: 30.5          # fitted: polling and resetting a semaphore
+  zeroing_cycles: 3.3             # fitted: storing one value of padding in L1
   issue_cycles:
     l1_read: 23.3                 # fitted
     l1_write: 22                  # fitted

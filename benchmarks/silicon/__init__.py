@@ -4,7 +4,16 @@ import csv
 import os
 from pathlib import Path
 
-from silicon import dram_reference, dram_stream, embedding, matmul, noc, tpu_gather, traces
+from silicon import (
+    dram_reference,
+    dram_stream,
+    embedding,
+    matmul,
+    noc,
+    tpu_gather,
+    tpu_matmul,
+    traces,
+)
 from silicon.case import Case
 
 # Each table is known by a column that only it has.
@@ -15,6 +24,7 @@ _READERS = {
     "n_indices": embedding,
     "burst_bytes": dram_reference,
     "id_pattern": tpu_gather,
+    "tflops": tpu_matmul,
 }
 DEFAULT_FOLDER = Path(
     os.environ.get("SHARDSIM_REFERENCE", Path(__file__).parents[3] / "shared"), "measured"
@@ -27,6 +37,7 @@ _SOURCES = (
     "embedding.csv",
     "dram_reference.csv",
     "tpu_gather.csv",
+    "tpu_matmul.csv",
 )
 
 

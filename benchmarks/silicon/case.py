@@ -15,7 +15,7 @@ PRESETS = {"wormhole": "wormhole_n150", "blackhole": "blackhole_p150"}
 _ALWAYS_FITTED = {"embedding", "tpu_gather"}  # too few cases to keep any back
 _HANDSHAKE_SHAPE = "blackhole 1x32x11008x2048"  # the only one whose time the handshake sets
 _PARTLY_FITTED = {"dram_sharded", "multicast", "multicast_unrecorded", "dram_streams", "traces"}
-_PARTLY_FITTED |= {"noc_unicast", "noc_multicast"}
+_PARTLY_FITTED |= {"noc_unicast", "noc_multicast", "reuse_minimal", "tpu_matmul"}
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,21 @@
 
 import math
 
+from shardsim.ops.matmul.programs.registry import FIELDS
 from silicon.case import PRESETS, Case, integer, number, op_time_ns
 
-_PROGRAM_KEYS = {
+# Each program key has the column that gives it.
+_COLUMNS = {
     "in0_block_w": "in0_block_w",
     "per_core_m": "per_core_m",
     "per_core_n": "per_core_n",
-}
-_MULTICAST_KEYS = {
     "out_block_h": "out_block_h",
     "out_block_w": "out_block_w",
     "out_subblock_h": "subblock_h",
     "out_subblock_w": "subblock_w",
 }
+_FLAGS = ("mcast_in0", "transpose_mcast", "fuse_batch")
+_CLIP_TOKENS = 19  # which that model's profile records, and the table has padded to a tile
 _SMALL_GRIDS = {20: [5, 4], 64: [8, 8]}  # Blackholes that were run on part of their grid
 _TILE = 32
 
@@ -25,9 +27,6 @@ def cases(rows: list[dict]) -> list[Case]:
 
 def _case(row: dict) -> Case:
     measured = number(row.get("time_ns"))
-    if row["program"] not in ("dram_sharded", "mcast_1d", "mcast_2d"):
-        reason = f"the {row['program']} program is not modelled"
-        return Case(row["id"], "matmul_excluded", measured, skipped=reason)
     size = "x".join(row[key] for key in ("batch", "M", "K", "N"))
     formats = " ".join(row[key] for key in ("in0_dtype", "in1_dtype", "out_dtype", "activation"))
     family = _family(row, measured)
@@ -51,11 +50,15 @@ def _family(row: dict, measured: float | None) -> str:
         return "multicast_host" if recorded and (measured or 0) > 100_000 else "matmul_excluded"
     if row["program"] == "dram_sharded":
         return "dram_sharded" if recorded else "matmul_excluded"
+    if row["program"] in ("reuse", "minimal"):
+        return "reuse_minimal"
     return "multicast" if recorded else "multicast_unrecorded"
 
 
 def _workload(row: dict) -> dict:
     m, k, n, batch, rhs_batch = (int(row[key]) for key in ("M", "K", "N", "batch", "in1_batch"))
+    if "clip_encoder" in row["source"] and rhs_batch > 1 and k == _TILE:  # attention's weighted sum
+        k = _CLIP_TOKENS
     sizes = {"m": m, "k": k, "n": n, "b": max(batch, rhs_batch)}
     lhs = "b" * (batch > 1) + ("km" if row["transpose_a"] == "1" else "mk")
     rhs = "b" * (rhs_batch > 1) + ("nk" if row["transpose_b"] == "1" else "kn")
@@ -90,19 +93,19 @@ def _workload(row: dict) -> dict:
     if row["program"] == "dram_sharded" and row["in0_shard_cores"]:
         tensors["lhs"]["memory"]["shards"] = integer(row["in0_shard_cores"])
     workload = {"hardware": _preset(row), "tensors": tensors, "ops": {"op": op}}
-    if row["complete"].startswith("no") and row["program"] != "dram_sharded":
+    if row["complete"].startswith("no") and row["program"] not in ("dram_sharded", "minimal"):
         _assume_blocking(row, op, tensors["lhs"])
     return workload
 
 
 def _program(row: dict) -> dict:
-    keys = _PROGRAM_KEYS | ({} if row["program"] == "dram_sharded" else _MULTICAST_KEYS)
-    program = {"kind": row["program"]} | {key: integer(row[column]) for key, column in keys.items()}
+    kind = row["program"] if row["program"] in FIELDS else None  # None for TT-NN's own choice
+    program = {key: integer(row[column]) for key, column in _COLUMNS.items()}
+    program |= {key: _flag(row[key]) for key in _FLAGS} | {"kind": kind}
     program["fused_activation"] = None if row["activation"] in ("", "none") else row["activation"]
-    if row["program"] == "dram_sharded":
+    program = {key: value for key, value in program.items() if key in FIELDS.get(kind, program)}
+    if kind in (None, "dram_sharded"):
         return program
-    direction = "mcast_in0" if row["program"] == "mcast_1d" else "transpose_mcast"
-    program |= {key: _flag(row[key]) for key in (direction, "fuse_batch")}
     if row["grid_x"]:
         program["grid"] = [integer(row["grid_x"]), integer(row["grid_y"])]
     elif row["chip"] == "blackhole":
@@ -125,7 +128,9 @@ def _assume_blocking(row: dict, op: dict, lhs: dict) -> None:
         if row["program"] == "mcast_2d":
             rows = min(int(row["M"]) // _TILE, 8)
             program["grid"] = [max(cores // rows, 1), rows]
-    elif int(row["batch"]) > 1:
+        elif row["program"] == "reuse":
+            lhs["memory"]["shards"] = op["memory"]["shards"] = cores
+    elif int(row["batch"]) > 1 and row["program"] != "reuse":
         program["fuse_batch"] = False  # TT-NN's own choice never folds batches
 
 

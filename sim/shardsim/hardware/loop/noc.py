@@ -4,6 +4,9 @@ A packet's head goes on as soon as it arrives (cut-through), while the link stay
 tail is across. A link serves its input lanes round-robin, and only a packet whose lane ahead has
 room. A lane with any room takes a whole packet, so one longer than the buffer still fits.
 
+Real lanes share a link flit by flit. That matters most to a request, an acknowledgement or a flag,
+so a packet that short passes one that is bound for another lane, and holds it up by its own length.
+
 No cycle of full lanes can form. Replies have their own lanes and are always consumed; a packet
 changes lane at a ring's dateline; packets leaving a chip keep apart from those arriving; and a
 multicast has its whole tree to itself before it starts.
@@ -120,11 +123,28 @@ def request_link(s: State, lane_id: int, now_ps: int) -> int:
     lane = s.lanes[lane_id]
     link_id = lane.next_link
     link = s.links[link_id]
-    link.waiting |= 1 << lane.input
     if link.free_ps <= now_ps and not link.awake:
+        link.waiting |= 1 << lane.input
         return link_id
-    _wake_link(s, link_id, now_ps)
+    if _can_pass(s, link, lane, now_ps):
+        _cross(s, link_id, lane_id, now_ps)
+    else:
+        link.waiting |= 1 << lane.input
+        _wake_link(s, link_id, now_ps)
     return NONE
+
+
+@step
+def _can_pass(s: State, link: Link, lane: Lane, now_ps: int) -> bool:
+    """Returns whether a lane's first packet can slip between the flits of the one on a link."""
+    return (
+        s.packets[lane.first].flits <= s.loop[0].header_flits + 1
+        and now_ps < link.passable_until_ps
+        and lane.next_lane != link.granted_lane
+        and lane.next_lane != NONE
+        and link.joins != CHIPS
+        and not is_full(s.lanes[lane.next_lane])
+    )
 
 
 @step
@@ -133,6 +153,9 @@ def arbitrate(s: State, link_id: int, now_ps: int) -> None:
     link = s.links[link_id]
     link.awake = 0
     candidates = link.waiting
+    if link.free_ps > now_ps:  # packets that passed have held it up
+        _wake_link(s, link_id, now_ps)
+        return
     while candidates:
         in_turn = (candidates >> link.turn) << link.turn  # without the inputs before `turn`
         bit = lowest_bit(in_turn if in_turn else candidates)
@@ -140,7 +163,9 @@ def arbitrate(s: State, link_id: int, now_ps: int) -> None:
         if _has_room_ahead(s, s.lanes[lane_id]):
             link.waiting ^= 1 << bit
             link.turn = bit + 1
+            link.granted_lane = s.lanes[lane_id].next_lane
             _cross(s, link_id, lane_id, now_ps)
+            link.passable_until_ps = link.free_ps
             _wake_link(s, link_id, now_ps)
             return
         candidates ^= 1 << bit
@@ -204,7 +229,7 @@ def _occupy(s: State, link: Link, packet: Packet, now_ps: int) -> int:
         s.ops[packet.op].chip_link_bytes += packet.payload_bytes
     else:
         s.ops[packet.op].noc_flit_hops += packet.flits
-    link.free_ps = now_ps + busy_ps
+    link.free_ps = max(link.free_ps, now_ps) + busy_ps
     link.busy_ps += busy_ps
     link.flits += packet.flits
     link.payload_bytes += packet.payload_bytes

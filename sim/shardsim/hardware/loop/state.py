@@ -158,6 +158,7 @@ class Link:
     """A link carries one packet at a time from its input lanes to the lanes beyond it."""
 
     free_ps: int
+    passable_until_ps: int  # when the packet that was granted it would be across, if left alone
     waiting: int  # one bit for each input lane whose first packet wants this link
     latency_ps: int
     busy_ps: int
@@ -168,6 +169,7 @@ class Link:
     users: int  # the `op_bit` of every packet that has crossed
     first_input: Int32  # the first of the adjacent lanes that compete for it
     first_lane: Int32  # the first of the adjacent lanes that it fills
+    granted_lane: Int32  # the one that the packet that was granted it goes to
     branch_lane: Int32  # where multicast packets wait for it
     tree: Int32  # the multicast tree that has reserved it
     claims: Int32  # packets yet to cross under that reservation

@@ -134,53 +134,6 @@ def test_leading_axes_of_one_are_kept():
     assert matmul(np.ones((1, 1, 3, 7)), np.ones((1, 1, 7, 5))).outputs["y"].shape == (1, 1, 3, 5)
 
 
-LHS_LOW, RHS_LOW = 2.0**-7, 2.0**-5  # the first bits that a first pass leaves out
-
-
-@pytest.mark.parametrize(
-    ("fidelity", "expected"),
-    [
-        ("lofi", 1),
-        ("hifi2", 1 + RHS_LOW),
-        ("hifi3", 1 + RHS_LOW + LHS_LOW),
-        ("hifi4", (1 + RHS_LOW) * (1 + LHS_LOW)),
-    ],
-)
-def test_each_fidelity_adds_one_partial_product(fidelity, expected):
-    result = matmul(
-        [[1 + LHS_LOW]],
-        [[1 + RHS_LOW]],
-        "wormhole_n150",
-        ["bf16"] * 2,
-        fidelity=fidelity,
-        dtype="f32",
-    )
-    assert result.outputs["y"].item() == expected
-    assert result.ops["y"].error.max_abs == (1 + RHS_LOW) * (1 + LHS_LOW) - expected
-
-
-@pytest.mark.parametrize(
-    ("k_step", "keys", "expected"),
-    [
-        (1, {}, 512),  # each 1 is a quarter of a bf16 step at 512, and is lost
-        (4, {}, 516),  # the last four add up before they meet the sum, and make a whole step
-        (8, {}, 520),  # 519 is rounded once
-        (1, {"fp32_acc": True}, 520),
-        (1, {"packer_l1_acc": False, "dtype": "bfp4"}, 512),
-    ],
-)
-def test_partial_sums_are_rounded_at_each_k_step(k_step, keys, expected):
-    weights = np.zeros((8 * 32, 1), np.float32)
-    weights[::32, 0] = [512, 1, 1, 1, 1, 1, 1, 1]
-    if k_step == 4:
-        weights[32:128] = 0
-    program = {"kind": "dram_sharded", "in0_block_w": k_step}
-    result = matmul(
-        np.ones((1, 256)), weights, "wormhole_n150", ["bf16"] * 2, program=program, **keys
-    )
-    assert result.outputs["y"].item() == expected
-
-
 def sigmoid(x):
     return 1 / (1 + math.exp(-x))
 

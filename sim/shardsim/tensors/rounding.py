@@ -2,7 +2,8 @@
 
 In a block float, 16 neighbours in a row share the largest one's exponent. The host and the chip's
 packer round them differently.
-Sources: tt-metal `blockfloat_common.cpp`; tt-isa-documentation `Packers/FormatConversion.md`.
+Sources: tt-metal `blockfloat_common.cpp`; tt-isa-documentation `Packers/FormatConversion.md`;
+ttsim `tensix.cpp`.
 """
 
 import numba
@@ -41,10 +42,10 @@ def round_to_bf16(values: Floats) -> Floats:
     return _ties_away(values, _BF16_FRACTION_BITS)
 
 
-def add_in_bf16(total: Floats, addend: Floats, *, rounds_addend: bool) -> Floats:
-    """Returns `total + addend`, rounded as `round_to_bf16` does. It may overwrite `total`."""
+def add_in_bf16(total: Floats, addend: Floats) -> Floats:
+    """Adds bf16 values as the packer does in L1, with ties to even. It may overwrite `total`."""
     total = np.require(total, np.float32, ["C", "W"])
-    _add_in_bf16(total.ravel(), np.ravel(addend), rounds_addend)
+    _add_in_bf16(total.ravel(), np.ravel(addend))
     return total
 
 
@@ -75,16 +76,13 @@ def _as_blocks(values: Floats, magnitude_bits: int, *, in_packer: bool) -> Float
 # The casts to u32 below keep Numba from widening, so that eight values go in one instruction.
 
 
-@step
-def _bf16(value: np.float32) -> np.float32:
-    half = u32(0) if np.isnan(value) else u32(0x8000)
-    return u32(u32(np.float32(value).view(u32) + half) & 0xFFFF0000).view(np.float32)
-
-
-@entry_point("Tensix rounding", numba.float32[::1], numba.float32[::1], numba.boolean)
-def _add_in_bf16(total: Floats, addend: Floats, rounds_addend: bool) -> None:
+@entry_point("Tensix rounding", numba.float32[::1], numba.float32[::1])
+def _add_in_bf16(total: Floats, addend: Floats) -> None:
     for at in range(len(total)):
-        total[at] = _bf16(total[at] + (_bf16(addend[at]) if rounds_addend else addend[at]))
+        value = np.float32(total[at] + addend[at])
+        bits = value.view(u32)
+        half = u32(0) if np.isnan(value) else u32(0x7FFF + (u32(bits >> 16) & 1))
+        total[at] = u32(u32(bits + half) & 0xFFFF0000).view(np.float32)
 
 
 @step

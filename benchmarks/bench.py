@@ -8,7 +8,7 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS
 
 import scoring
 import shardsim
-from speed import packets, peer, planning, replay, scaling, sweeps, values
+from speed import packets, peer, planning, replay, scaling, sweeps, tuning, values
 
 GROUPS = {
     "packets": packets.figures,
@@ -19,6 +19,7 @@ GROUPS = {
     "planning": planning.figures,
     "mlperf": scaling.mlperf_figures,
     "sweeps": sweeps.figures,
+    "tuning": tuning.figures,
 }
 
 if __name__ == "__main__":

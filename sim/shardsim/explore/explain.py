@@ -1,29 +1,28 @@
 """Finds what would make a workload faster. Every answer is a simulation of the whole workload."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress
 from shardsim.explore.points import relative_errors
+from shardsim.explore.previews import Previews
 from shardsim.explore.rounds import context_of, equal_rounds, name_of, overrides_of
-from shardsim.explore.trials import Trials, figures_of
+from shardsim.explore.trials import Trials, figures_of, timed_run, worth_using
 from shardsim.explore.variants import Overrides, faster_resources
-from shardsim.explore.workers import ThisProcess, load_compiled, local_workers
+from shardsim.explore.workers import local_workers
 from shardsim.planning.graph import Task, TaskGraph
 from shardsim.results.explanation import Explanation, Trial
 from shardsim.results.fields import Report
 from shardsim.results.sweep import Row
-from shardsim.simulation.run import execute
 from shardsim.workload.loading import Workload, resolve
 
 LEAST_GAIN = 0.01
 OPS_TRIED = 3  # the longest
 CHANGES_SHOWN = 6
-_WORTH_WORKERS_S = 4  # of trials in all; a worker takes about half as long to start
 
 
 def explain(
@@ -37,17 +36,16 @@ def explain(
 ) -> Explanation:
     """Tries each change. Unless `jobs` is given, a small workload is run in this process."""
     with local_workers(jobs) as workers:
-        progress("Loading the packet loop", None)
-        load_compiled(timing_only=timing_only)  # so that it is no part of the time below
-        started_s = time.process_time()
-        base = execute(graph, timing_only=timing_only, replay=replay, progress=progress).report
-        each_s = time.process_time() - started_s
+        run, each_s = timed_run(graph, progress, timing_only=timing_only, replay=replay)
+        base = run.report
         resources, changes = faster_resources(base), list(_changes(graph, base))
-        is_small = jobs is None and each_s * (len(resources) + len(changes)) < _WORTH_WORKERS_S
-        trials = Trials(ThisProcess() if is_small else workers, folder, replay=replay)
+        work_s = each_s * (len(resources) + len(changes))
+        trials = Trials(worth_using(workers, jobs, work_s), folder, replay=replay)
 
         variants = [*resources.items(), *((label, keys) for _, label, keys in changes)]
         rows = _run(trials, graph.workload, variants, progress, timing_only=True)
+        # A change that is legal for its own op can still make a later one break a rule.
+        rows = [row if row and len(row["warnings"]) <= len(base.warnings) else None for row in rows]
         timed = [
             Trial(label, keys, row["time_ns"]) if row else None
             for (label, keys), row in zip(variants, rows, strict=True)
@@ -116,8 +114,11 @@ def _changes(graph: TaskGraph, base: Report) -> Iterator[tuple[list[Task], str, 
 
     for rounds in sorted(equal_rounds(graph), key=cycles, reverse=True)[:OPS_TRIED]:
         name = name_of(rounds, graph.workload)
+        previews = Previews(graph, rounds[0], frees_results=True)
         for each in rounds[0].op.alternatives(context_of(rounds), rounds[0].plan):
-            yield rounds, f"{name}, {each.label}", overrides_of(each, rounds, graph.workload)
+            if best := min(previews.of(each), key=attrgetter("estimated_cycles"), default=None):
+                overrides = overrides_of(best.alternative, rounds, graph.workload)
+                yield rounds, f"{name}, {each.label}", overrides
 
 
 def _worst(errors: dict[str, float], rounds: list[Task]) -> float | None:

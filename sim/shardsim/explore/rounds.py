@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from operator import countOf
+from typing import Any
 
 from shardsim.explore.variants import Overrides
 from shardsim.ops.base import Alternative
@@ -44,12 +45,20 @@ def overrides_of(alternative: Alternative, rounds: list[Task], workload: Workloa
     overrides = Overrides()
     for task in rounds:
         op = shared.get(task.name, task.name)
-        overrides |= {f"ops.{op}.{key}": value for key, value in alternative.keys.items()}
-        for port, memory in alternative.memories.items():
-            name = task.context.names[port]
-            if (spec := workload.tensors.get(name)) and (memory or spec.memory.model_fields_set):
-                overrides[f"tensors.{shared.get(name, name)}.memory"] = memory
+        written = task.op.model_dump(mode="json", exclude_unset=True)
+        overrides |= {
+            f"ops.{op}.{key}": value
+            for key, value in alternative.keys.items()
+            if value != _at(written, key)
+        }
     return overrides
+
+
+def _at(keys: Any, dotted: str) -> Any:
+    """Returns the value of a dotted key, or None if it is not set."""
+    for part in dotted.split("."):
+        keys = keys.get(part) if isinstance(keys, dict) else None
+    return keys
 
 
 def _is_whole(rounds: list[Task], workload: Workload) -> bool:

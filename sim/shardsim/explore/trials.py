@@ -1,17 +1,40 @@
 """Simulates the variants of a workload that `tune` and `explain` try, and keeps each outcome."""
 
 import threading
+import time
 from concurrent.futures import Future
 from functools import cache, partial
 from pathlib import Path
 
 from shardsim.config.errors import SimulationError
+from shardsim.config.progress import Progress
 from shardsim.explore.kept import KeptPoints, point_file
 from shardsim.explore.points import Job, file_digest, key_of
-from shardsim.explore.workers import Workers
+from shardsim.explore.workers import ThisProcess, Workers, load_compiled
+from shardsim.planning.graph import TaskGraph
+from shardsim.results.run import Run
 from shardsim.results.sweep import Row
 from shardsim.results.writing import write_files
+from shardsim.simulation.run import execute
 from shardsim.workload.loading import Workload
+
+_WORTH_WORKERS_S = 4  # of trials in all; a worker takes about half as long to start
+
+
+def timed_run(
+    graph: TaskGraph, progress: Progress, *, timing_only: bool, replay: bool
+) -> tuple[Run, float]:
+    """Runs a workload as given, and returns the run with the seconds that it took."""
+    progress("Loading the packet loop", None)
+    load_compiled(timing_only=timing_only)  # so that it is no part of that time
+    started_s = time.process_time()
+    run = execute(graph, timing_only=timing_only, replay=replay, progress=progress)
+    return run, time.process_time() - started_s
+
+
+def worth_using(workers: Workers, jobs: int | None, work_s: float) -> Workers:
+    """Returns the workers, or this process if none were asked for and there is little to do."""
+    return ThisProcess() if jobs is None and work_s < _WORTH_WORKERS_S else workers
 
 
 class Trials:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -72,7 +72,6 @@ class Alternative:
 
     label: str
     keys: dict[str, Any]  # dotted keys inside the op, and their values
-    memories: dict[Port, dict[str, Any] | None] = field(default_factory=dict)  # of its inputs
     is_open: bool = False  # whether it leaves settings for `Op.completions` to fill in
     # This says when tuning takes them in place of the settings in use.
     wins: Literal["if_faster", "unless_slower", "always"] = "if_faster"

@@ -60,7 +60,12 @@ class Plan(ABC):
     def key(self) -> str:
         """Returns a digest of the plan. On one kind of chip, equal keys mean equal work."""
         own = [getattr(self, name) for name in _field_names(type(self)) if name != "floor"]
-        return hashlib.sha256(repr(_plain([type(self).__name__, *own])).encode()).hexdigest()
+        return digest([type(self).__name__, *own])
+
+    @property
+    def work_key(self) -> str:
+        """Returns a digest like `key`, without any settings that the plan keeps only to report."""
+        return self.key
 
     @property
     def has_equal_chips(self) -> bool:
@@ -75,7 +80,14 @@ class Plan(ABC):
     @property
     def estimated_cycles(self) -> float:
         """Returns a quick guess at the duration, by which plans are ranked and never reported."""
-        return self.least_cycles
+        hardware, dram = self.hardware, self.hardware.dram
+        layouts = (each.layout for each in self.tensors.values() if each.layout.buffer == "dram")
+        channel_bytes = sum(layout.bytes_per_holder for layout in layouts)
+        time_ns = (
+            channel_bytes / dram.channel_gb_per_s + dram.read_latency_ns + dram.write_latency_ns
+        )
+        moving_cycles = hardware.dense_cores.start_cycles + time_ns * hardware.clock_mhz / 1000
+        return max(moving_cycles, self.least_cycles)
 
     @property
     def rounding(self) -> str | None:
@@ -92,6 +104,10 @@ class Plan(ABC):
     @abstractmethod
     def compute(self, values: PortValues) -> dict[Port, Values]:
         """Returns the values of each tensor that the op writes, split and rounded as planned."""
+
+
+def digest(parts: list[Any]) -> str:
+    return hashlib.sha256(repr(_plain(parts)).encode()).hexdigest()
 
 
 def _plain(value: Any) -> object:

@@ -18,7 +18,6 @@ from shardsim.planning.layout import lay_out
 from shardsim.planning.limits import check_requests
 from shardsim.planning.lower import lower
 from shardsim.planning.schedule import schedule
-from shardsim.tensors.memory import Memory
 from shardsim.tensors.tensor import Tensor
 from shardsim.workload.inputs import read_inputs
 from shardsim.workload.loading import Workload, WorkloadSource, resolve
@@ -42,16 +41,15 @@ def plan(workload: Workload, tensors: Mapping[str, ArrayLike] | None = None) -> 
     return graph
 
 
-def replan(graph: TaskGraph, task: Task, op: Op, memories: Mapping[str, Memory]) -> list[Task]:
-    """Lowers another op in a task's place, and returns it after any reshards that it needs.
+def replan(graph: TaskGraph, task: Task, op: Op) -> list[Task]:
+    """Lowers another op in a task's place, and returns it among any ops that are inserted for it.
 
-    It sees the operands as the rest of the graph left them, apart from the inputs that `memories`
-    place anew. Nothing else is planned again, so the result may yet not fit beside other ops.
+    It sees the operands as the rest of the graph left them. Nothing else is planned again, so the
+    result may yet not fit beside other ops.
     """
     workload, names = graph.workload, set(task.context.names.values())
     inputs = {name: graph.inputs[name] for name in names if name in graph.inputs}
     specs = {name: workload.tensors[name] for name in inputs}
-    specs |= {name: specs[name].model_copy(update={"memory": m}) for name, m in memories.items()}
     alone = replace(workload, tensors=specs, ops={task.name: op.model_copy(update={"after": ()})})
     (node,) = (expanded := expand(alone, inputs)).nodes
     context = replace(node.context, names=task.context.names, inputs=task.context.inputs)
@@ -60,7 +58,7 @@ def replan(graph: TaskGraph, task: Task, op: Op, memories: Mapping[str, Memory])
         if task.name in (earlier.name, earlier.serves):
             break
         in_place |= {each.name: each for each in earlier.tensors.values() if each.name in names}
-    placed = tuple(tensor for name, tensor in in_place.items() if name not in memories)
+    placed = tuple(in_place.values())
     return _lowered(
         replace(expanded, nodes=[replace(node, context=context)], placed_inputs=placed)
     ).nodes

@@ -23,7 +23,8 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     times = f"{duration(before.time_ns)} -> {duration(after.time_ns)}"
     yield from warning_lines(list(dict.fromkeys(before.warnings + after.warnings)))
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
-    yield Text(f"{tuning.simulated} candidates simulated, and {tuning.pruned} ruled out by bounds")
+    ruled_out = f"{tuning.pruned} ruled out by bounds and estimates"
+    yield Text(f"{tuning.simulated} candidates simulated, and {ruled_out}")
     yield reuse_line(tuning.reused)
     earlier = ops_as_written(before)
     listed = {name: op for name, op in listed_ops(after).items() if name in earlier}
@@ -44,8 +45,6 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     yield text_table(("op", "before", "after", "now bound by"), rows)
     if len(tuning.overrides) <= _MOST_FLAGS:
         yield from (Text(set_flags({k: v}), "cyan") for k, v in tuning.overrides.items())
-    if any(key.startswith("tensors.") for key in tuning.overrides):
-        yield Text("Inputs start in place at no cost: check that yours can lie where these do.")
     if tuning.ttnn_calls:
         yield from _calls(tuning)
 

@@ -10,11 +10,14 @@ class Bounds:
 
     def __init__(self, graph: TaskGraph, tuned: list[Task]) -> None:
         names = {task.name for task in tuned}
+        shared = {tensor for task in tuned for tensor in task.writes}
         self._clock_mhz = graph.workload.hardware.clock_mhz
-        self._tasks = [
-            (task.waits_for, None if task.name in names else task.plan.least_cycles)
-            for task in graph.nodes
-        ]
+        self._tasks: list[tuple[tuple[int, ...], float | None]] = []
+        for task in graph.nodes:
+            # What serves a tuned op or reads its output may get another plan, or go altogether.
+            may_change = task.serves in names or shared.intersection(task.reads)
+            cycles = 0 if may_change else task.plan.least_cycles
+            self._tasks.append((task.waits_for, None if task.name in names else cycles))
 
     def least_time_ns(self, tuned_cycles: float) -> float:
         """Returns the bound if each tuned task takes that long, and the rest keep their plans."""

@@ -13,14 +13,14 @@ from shardsim.config.errors import InputError
 from shardsim.config.progress import Progress, no_progress
 from shardsim.config.shipped import shipped
 from shardsim.explore.rounds import equal_rounds, name_of, overrides_of
-from shardsim.explore.trials import Trials, figures_of
-from shardsim.explore.tuning.candidates import Candidate, candidates
+from shardsim.explore.trials import Trials, figures_of, timed_run, worth_using
+from shardsim.explore.tuning.candidates import MOST_TRIALS, Candidate, candidates
 from shardsim.explore.variants import Overrides
 from shardsim.explore.workers import local_workers
 from shardsim.exporters.ttnn_calls import ttnn_calls
 from shardsim.hardware.loading import HardwareSource, load_hardware
 from shardsim.ops.base import Alternative
-from shardsim.planning.graph import Task, TaskGraph
+from shardsim.planning.graph import Task, TaskGraph, warnings_of
 from shardsim.planning.passes import plan, prepare
 from shardsim.report.result import Result, TuneResult
 from shardsim.simulation.run import execute
@@ -63,8 +63,9 @@ def tune_graph(
         raise InputError(f"no error is below {max_error}", "use one such as 0.01", "max_error")
     given, timing_only = graph.workload, max_error is None
     with local_workers(jobs) as workers:
-        before = execute(graph, timing_only=timing_only, replay=replay, progress=progress)
-        trials = Trials(workers, folder, replay=replay)
+        before, each_s = timed_run(graph, progress, timing_only=timing_only, replay=replay)
+        work_s = each_s * MOST_TRIALS * len(equal_rounds(graph))
+        trials = Trials(worth_using(workers, jobs, work_s), folder, replay=replay)
         tuner, overrides = _Tuner(max_error, trials, progress), Overrides()
         for subgraph in subgraphs(given):
             overrides |= tuner.tune(subgraph)
@@ -110,16 +111,18 @@ class _Tuner:
     def _best(self, graph: TaskGraph, rounds: list[Task]) -> Alternative | None:
         """Simulates an op's candidates in order, until no bound is below the best time."""
         name, errors = name_of(rounds, graph.workload), dict[str, float]()
-        queue = candidates(graph, rounds, any_fidelity=self.max_error is not None)
+        queue, weighed = candidates(graph, rounds, any_fidelity=self.max_error is not None)
         total, best, best_rank, tried = len(queue), None, (True, math.inf, False), 0
+        warnings = len(warnings_of(graph))
         while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
             self.progress(f"Tuning {name}", 1 - len(queue) / total)
-            size = 2 * self.trials.workers.count
+            size = 2 * self.trials.workers.count - 1
             batch, queue = queue[:size], queue[size:]
             workloads = [_with(each.alternative, rounds, graph.workload) for each in batch]
             futures = [self.trials.submit(each, timing_only=True) for each in workloads]
             for candidate, workload, future in zip(batch, workloads, futures, strict=True):
-                if not (row := figures_of(future, name)):  # it does not fit beside the other ops
+                row = figures_of(future, name)
+                if not row or len(row["warnings"]) > warnings:  # the other ops cannot bear it
                     continue
                 wins = candidate.alternative.wins
                 rank = wins != "always", row["time_ns"], wins == "if_faster"
@@ -127,9 +130,9 @@ class _Tuner:
                     best, best_rank = candidate.alternative, rank
             tried += len(batch)
         self.tried += tried
-        self.pruned += total - tried
+        self.pruned += weighed - tried
         if best is None and errors:
-            problem = f"no program gives {name} an error of at most {self.max_error}"
+            problem = f"no setting that was tried gives {name} an error of at most {self.max_error}"
             fix = f"use {1.01 * min(errors.values()):.3g} or more, or wider dtypes"
             raise InputError(problem, fix, "max_error")
         return best
@@ -152,7 +155,7 @@ def _with(alternative: Alternative, rounds: list[Task], workload: Workload) -> W
 
 def _likeness(graph: TaskGraph) -> object:
     """Returns what is equal for lone ops that differ only in their names, and so tune alike."""
-    task, workload = graph.nodes[-1], graph.workload
+    task, workload = next(each for each in graph.nodes if not each.is_inserted), graph.workload
     if len(workload.ops) > 1 or len(set(task.context.names.values())) < len(task.context.names):
         return None
     specs = [workload.tensors[name] for name in task.context.names.values()]

@@ -104,7 +104,10 @@ class Alternatives:
         """Returns the op's keys for another program that computes what this one does."""
         if activation := self.stated.get("program", {}).get("fused_activation"):
             keys = keys | {"fused_activation": activation}
-        return {"program": keys} | self._kept
+        flags = {}
+        if self._kept and "minimal" in (keys["kind"], self.plan.program["kind"]):
+            flags = {"fp32_acc": self.request.numerics.fp32_acc}  # whose default differs there
+        return {"program": keys} | self._kept | flags
 
     @property
     def _settled(self) -> Settings:
@@ -118,8 +121,6 @@ class Alternatives:
 
     @property
     def _kept(self) -> Settings:
-        """Returns the arithmetic in use as keys, since naming a program changes its defaults."""
-        if not arithmetic_of(self.request.floor.hardware).has_fidelity:
-            return {}
-        numerics = self.request.numerics
-        return {key: getattr(numerics, key) for key in ("fidelity", "fp32_acc", "packer_l1_acc")}
+        """Returns any fidelity in use as a key, since naming a program changes the default."""
+        has_fidelity = arithmetic_of(self.request.floor.hardware).has_fidelity
+        return {"fidelity": self.request.numerics.fidelity} if has_fidelity else {}

@@ -69,24 +69,25 @@ def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
 
 
 def _chained(split: ChainSplit, flows: "_Flows") -> float:
-    """Returns the time of kernels that store a block while they work on the next."""
+    """Returns the time of chains, whose first cores store a block before they read for the next."""
     blocking, (lhs, rhs), out = split.blocking, flows.inputs, flows.output
     blocks = math.prod(blocking.per_core) / math.prod(blocking.block)  # short ones count as less
-    across = ceil_div(blocking.per_core[1], blocking.block[1])
-    steps = blocks * split.steps
-    moving = [(steps - blocks * (across - 1) / across) * lhs.cycles, steps * rhs.cycles]
-    moving[split.writer] += (blocks - 1) * out.own_cycles
-    moving.append(steps * _together(lhs, rhs) + (blocks - 1) * _together(out))
-    costs = Costs.of_chain(split, blocking.block)
+    costs, reading = Costs.of_chain(split, blocking.block), _together(lhs, rhs)
+    step = max(costs.middle_step, lhs.cycles, rhs.cycles, reading)
+    final_pass = sum(costs.results)
+    rest = (split.steps - 1) * step + costs.last_step
+    first = max(lhs.cycles, rhs.cycles, reading + rhs.latency_cycles) + rest
+    later = max(
+        max(final_pass, out.own_cycles) + flows.inputs[split.writer].cycles + rest,
+        split.steps * reading + _together(out),
+    )
     longest_chain = max(
         (len(feeds[0].receivers) - 1) * flow.sending_cycles
         for feeds, flow in zip(split.feeds, flows.inputs, strict=True)
     )
-    filling = max(lhs.cycles, rhs.cycles, _together(lhs, rhs) + rhs.latency_cycles)
-    final_pass = sum(costs.results)
-    busy = max(filling + compute_cycles(split) - final_pass, max(moving) + costs.last_step)
     storing = max(final_pass, out.own_cycles, _together(out)) + out.latency_cycles
-    return longest_chain + busy + storing
+    total = first + max(blocks - 1, 0) * later
+    return longest_chain + max(total, compute_cycles(split) - final_pass) + storing
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from shardsim.ops.plan import (
     PortValues,
     Summary,
     Tensors,
+    digest,
 )
 from shardsim.runtime.launch import Launch
 from shardsim.tensors.dtypes import TILE
@@ -53,6 +54,11 @@ class MatmulPlan(Plan):
         return True
 
     @property
+    def work_key(self) -> str:
+        split = self.split
+        return digest([self.tensors, split.blocking, split.shares, split.feeds, self.rounding])
+
+    @property
     def least_cycles(self) -> float:
         return least_cycles(self.split, self.tensors)
 
@@ -63,7 +69,8 @@ class MatmulPlan(Plan):
 
     @property
     def rounding(self) -> str:
-        return str((self.split.numerics, self.split.blocking.k_step))
+        formats = vars(self.split.numerics) | {"hardware": None}
+        return str((formats, self.split.blocking.k_step))
 
     def summarize(self) -> Summary:
         split = self.split

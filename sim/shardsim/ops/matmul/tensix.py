@@ -35,7 +35,7 @@ class Tensix:
     def __init__(self, numerics: Numerics) -> None:
         self.numerics = numerics
         self._dest: DTypeName = "f32" if numerics.fp32_acc else "bf16"
-        self._has_final_pass = numerics.bias is not None
+        self._has_final_pass = numerics.has_final_pass
 
     def lhs_parts(self, lhs: Array) -> list[Array]:
         """Returns lhs as the parts that `block` multiplies.

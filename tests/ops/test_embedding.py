@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import shardsim
+from shardsim.hardware.loading import load_hardware
+from shardsim.planning.passes import prepare
 from support import assert_matches, bf16, load_case, refusal, run_op, small_integers
 
 ENGINES = [("reference", "sparse"), ("reference", "dense"), ("wormhole_n150", "dense")]
@@ -163,7 +165,6 @@ def test_sparse_backward_zeroes_all_and_writes_each_row_once():
 def test_tenstorrent_presets_enforce_ttnns_limits():
     ids, grad = np.zeros(32, int), np.ones((32, 32))
     assert "use bf16" in refusal(forward, ids, [8, 32], dtype="f32")
-    assert "pad to 64" in refusal(forward, ids, [8, 40], memory={"pages": "tiles"})
     assert "no sparse cores" in refusal(forward, ids, [8, 32], engine="sparse")
     assert "id 8 at position 0" in refusal(forward, ids + 8, [8, 32])
     assert "pad to 32" in refusal(backward, ids[:20], grad[:20], 8)
@@ -174,3 +175,122 @@ def test_tenstorrent_presets_enforce_ttnns_limits():
         backward, ids, grad, 8, memcfg={"layout": "width_sharded"}
     )
     assert "use shape [32, 32]" in refusal(backward, ids, grad[:16], 8)
+
+
+TILED = {"pages": "tiles"}
+
+
+def lookup(ids=None, table=None, hardware="wormhole_n150", **keys):
+    """Returns a workload whose op `y` looks 64 ids up in a [20, 64] table, by default."""
+    return {
+        "hardware": hardware,
+        "tensors": {
+            "ids": {"shape": [64]} | (ids or {}),
+            "w": {"shape": [20, 64], "dtype": "bf16", "fill": "arange"} | (table or {}),
+        },
+        "ops": {"y": {"op": "embedding", "input": "ids", "weight": "w"} | keys},
+    }
+
+
+@pytest.mark.parametrize("chips", [1, 2])
+@pytest.mark.parametrize(
+    ("shape", "pages", "width"),
+    [([10], "rows", 64), ([32, 1], "rows", 64), ([64], "rows", 40), ([2, 32], "tiles", 64)],
+)
+def test_what_the_tiled_kernel_cannot_take_is_looked_up_and_then_tilized(
+    shape, pages, width, chips
+):
+    ids = np.arange(np.prod(shape)).reshape(shape) % 20
+    hardware = {"extends": "wormhole_n150", "chips": chips}
+    tensors = {"shape": shape, "memory": {"pages": pages}}, {"shape": [20, width]}
+    fused, apart = lookup(*tensors, hardware, memory=TILED), lookup(*tensors, hardware)
+    apart["ops"]["z"] = {"op": "reshard", "input": "y", "memory": TILED}
+    one, two = (shardsim.simulate(each, tensors={"ids": ids}) for each in (fused, apart))
+    np.testing.assert_array_equal(one.outputs["y"], bf16(ids[..., None] * width + np.arange(width)))
+    assert list(one.outputs) == ["y"]
+    assert list(one.ops) == ["y", "y.tilize"]
+    assert [op.cycles for op in one.ops.values()] == [op.cycles for op in two.ops.values()]
+    assert one.ops["y"].settings["memory"]["pages"] == "tiles"
+    assert not one.report.warnings
+
+
+def test_the_tilize_makes_a_block_float():
+    result = shardsim.simulate(lookup({"shape": [10]}, dtype="bfp8"))
+    assert [op.dram_write_bytes for op in result.ops.values()] == [10 * 128, 2 * 1088]
+
+
+def test_a_chip_whose_tiled_kernel_takes_ragged_sizes_writes_no_rows():
+    def written_bytes(ragged):
+        hardware = {"extends": "wormhole_n150", "limits": {"ragged_embeddings": ragged}}
+        workload = lookup({"shape": [10]}, None, hardware, memory=TILED)
+        return sum(op.dram_write_bytes for op in shardsim.simulate(workload).ops.values())
+
+    assert written_bytes(True) == 2 * TILE_BYTES
+    assert written_bytes(False) == 2 * TILE_BYTES + 10 * 128
+
+
+@pytest.mark.parametrize(("count", "buffer"), [(32, "l1"), (3072, "dram")])
+def test_looked_up_rows_follow_the_output_into_l1_if_there_is_room(count, buffer):
+    # The larger output takes 768 KiB on each of 64 cores, which is over half of L1.
+    ids, table = {"shape": [count], "memory": TILED}, {"shape": [20, 8192]}
+    workload = lookup(ids, table, memory=TILED | {"buffer": "l1"})
+    tensors = shardsim.simulate(workload, timing_only=True).report.tensors
+    assert tensors["y.tilize.input"].memory["buffer"] == buffer
+
+
+@pytest.mark.parametrize(
+    ("ids", "table", "keys", "words"),
+    [
+        ({"memory": {"layout": "width_sharded"}}, {}, {}, "ids must be interleaved"),
+        ({}, {"memory": {"layout": "height_sharded"}}, {}, "table must be interleaved"),
+        ({"dtype": "f32", "values": [1] * 64}, {}, {}, "u32 or bf16, not f32"),
+        ({}, {}, {"memory": {"layout": "width_sharded", "shards": 2}}, "only by height"),
+        ({}, {}, {"memory": {"layout": "height_sharded", "buffer": "dram"}}, "and in L1"),
+        ({"shape": [10]}, {}, {"memory": TILED | {"layout": "width_sharded"}}, "only by height"),
+        (
+            {"shape": [96]},
+            {},
+            {"memory": TILED | {"layout": "height_sharded", "shard_shape": [64, 64]}},
+            "divides [96, 64]",
+        ),
+        ({}, {}, {"dtype": "f32"}, "only an output in tiles"),
+    ],
+)
+def test_what_ttnn_would_refuse_runs_with_a_warning(ids, table, keys, words):
+    (warning,) = shardsim.simulate(lookup(ids, table, **keys)).report.warnings
+    assert "TT-NN would refuse this" in warning
+    assert words in warning
+    elsewhere = lookup(ids, table, "reference", engine="dense", **keys)
+    assert not shardsim.simulate(elsewhere).report.warnings
+
+
+def test_backward_warns_of_ids_that_ttnn_cannot_read():
+    result = backward(np.zeros(32, np.float32), np.ones((32, 32)), 8)
+    assert ["u32 or bf16, not f32" in each for each in result.report.warnings] == [True]
+    assert not backward(np.zeros(32, int), np.ones((32, 32)), 8).report.warnings
+
+
+def test_open_shards_of_tiles_are_all_full():
+    # 65 rows of tiles on 64 cores need shards of 2 or more, and 5 is the first that divides 65.
+    workload = lookup({"shape": [65 * 32]}, memory=TILED | {"layout": "height_sharded"})
+    report = shardsim.simulate(workload, timing_only=True).report
+    assert (report.tensors["y"].memory["shard_shape"], report.warnings) == ([5 * 32, 64], [])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"memory": TILED, "dtype": "f32"},
+        {"memory": TILED | {"layout": "width_sharded"}},
+        {"memory": {"layout": "height_sharded", "shard_shape": [64, 64]}},
+    ],
+)
+def test_no_alternative_breaks_a_rule(keys):
+    workload = lookup({"shape": [96]}, engine="dense", **keys)
+    (task,) = prepare(workload, load_hardware("wormhole_n150")).nodes
+    for alternative in task.op.alternatives(task.context, task.plan):
+        if "engine" not in alternative.keys:  # the chip has no other
+            overrides = {f"ops.y.{key}": value for key, value in alternative.keys.items()}
+            report = shardsim.simulate(workload, overrides=overrides, timing_only=True).report
+            assert not report.warnings

@@ -12,6 +12,7 @@ from shardsim.ops.plan import Arrangements, Port
 from shardsim.tensors.dtypes import Ints
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import Memory
+from shardsim.tensors.spec import TensorSpec
 from shardsim.tensors.values import TensorType, Values
 
 Result = TypeVar("Result")
@@ -25,6 +26,7 @@ ROWS = Memory(pages="rows")
 class InputData(Protocol):
     """An input of the workload, whose values can be read while planning."""
 
+    spec: TensorSpec
     type: TensorType
     files: list[Path]  # that its pattern matches, of which the first is simulated
     row_splits: Ints | None  # for text, where each line's values start and the last ends

@@ -6,14 +6,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shardsim.config.errors import InputError
+from shardsim.config.integers import round_up
 from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import Hardware
-from shardsim.ops.base import Expected, Needs, Operand, Shards, Types, by_batch
+from shardsim.ops.base import BrokenRule, Expected, Needs, Operand, Shards, Types, by_batch
 from shardsim.ops.common import padding_row
 from shardsim.ops.context import ROWS, TILES, Context, Memories, Need
-from shardsim.ops.embedding.base import EmbeddingOp, check_dtype, check_whole_tiles
+from shardsim.ops.embedding.base import EmbeddingOp, check_dtype, ragged_sizes
 from shardsim.ops.embedding.dense_backward import DenseBackward
 from shardsim.ops.embedding.gradient import Gradient
+from shardsim.ops.embedding.rules import broken_by_ids
 from shardsim.ops.embedding.sparse_backward import SparseBackward
 from shardsim.ops.plan import OUTPUT, Arrangements, Plan, PortValues
 from shardsim.ops.sparse.bags import Bags
@@ -23,7 +25,7 @@ from shardsim.ops.sparse.preprocess import Preprocessor, stack_of
 from shardsim.ops.sparse.reference import weighted_sums
 from shardsim.ops.sparse.scatter import Scatter
 from shardsim.results.fields import TableResult
-from shardsim.tensors.dtypes import DType, DTypeName, is_block_float, is_integer
+from shardsim.tensors.dtypes import TILE, DType, DTypeName, is_block_float, is_integer
 from shardsim.tensors.placement import Shard
 from shardsim.tensors.values import TensorType
 
@@ -40,8 +42,12 @@ class EmbeddingBackward(EmbeddingOp):
         type = context.once(self._gradient).type
         if self.is_sparse(context):
             return {OUTPUT: type, **context.once(self.sparse_lookup).ids.types}
-        ids = context.once(self.ids)
-        check_whole_tiles(context.hardware, ids, type.columns, "embedding_backward", "in_grad")
+        hardware = context.hardware
+        for noun, size in ragged_sizes(hardware, context.once(self.ids), type.columns).items():
+            need = f"embedding_backward needs a multiple of 32 {noun}, not {size}"
+            fix = f"pad to {round_up(size, TILE)}, or use --hw reference"
+            key = "in_grad" if noun == "columns" else "input"
+            raise InputError(f"on {hardware.name}, {need}", fix, key)
         return {OUTPUT: type}
 
     def placements(self, context: Context) -> Shards:
@@ -84,6 +90,10 @@ class EmbeddingBackward(EmbeddingOp):
     def resolved(self, context: Context, plan: Plan) -> dict[str, Any]:
         accumulate = context.once(self._gradient).accumulate
         return super().resolved(context, plan) | {"accumulate": accumulate}
+
+    def broken_rules(self, context: Context, plan: Plan) -> Iterator[BrokenRule]:
+        if not self.is_sparse(context):
+            yield from broken_by_ids(plan.tensors)
 
     def tables(self, context: Context, plan: Plan) -> dict[str, TableResult]:
         if not self.is_sparse(context):

@@ -7,7 +7,6 @@ from typing import Any
 from pydantic import model_validator
 
 from shardsim.config.errors import InputError, under
-from shardsim.config.integers import round_up
 from shardsim.config.numbers import Integer
 from shardsim.hardware.spec import Hardware
 from shardsim.ops.base import Alternative, Engine, Operand, TensorOp
@@ -67,13 +66,9 @@ def check_dtype(hardware: Hardware, dtype: DTypeName, allowed: list[DTypeName], 
         raise InputError(problem, f"use {' or '.join(allowed)}", key)
 
 
-def check_whole_tiles(hardware: Hardware, ids: Ints, width: int, what: str, key: str) -> None:
-    """Refuses ids or a width that do not fill whole tiles, where the chip's software would."""
+def ragged_sizes(hardware: Hardware, ids: Ints, width: int) -> dict[str, int]:
+    """Returns, by noun, the sizes that do not fill whole tiles where the chip's kernels need it."""
     if hardware.limits.ragged_embeddings:
-        return
-    ids_in_a_row = ids.shape[-1] if ids.ndim else 1
-    for noun, size, blamed in (("ids in a row", ids_in_a_row, "input"), ("columns", width, key)):
-        if size % TILE:
-            problem = f"on {hardware.name}, {what} needs a multiple of 32 {noun}, not {size}"
-            fix = f"pad to {round_up(size, TILE)}, or use --hw reference"
-            raise InputError(problem, fix, blamed)
+        return {}
+    sizes = {"ids in a row": ids.shape[-1] if ids.ndim else 1, "columns": width}
+    return {noun: size for noun, size in sizes.items() if size % TILE}

@@ -137,20 +137,17 @@ def test_the_ttnn_dialect_gives_layouts_and_programs(tmp_path):
     report = shardsim.simulate(tmp_path / "w.yaml").report
     assert list(report.ops) == list(workload["ops"])  # no reshard had to be inserted
     assert [op.op for op in report.ops.values()] == [
-        *("embedding", "reshard", "matmul", "matmul", "embedding_backward")
+        *("embedding", "reshard", "matmul", "matmul", "elementwise", "embedding_backward")
     ]
     assert workload["ops"]["to_memory_config_1"]["memory"]["grid"] == [2, 2]
     assert report.tensors["to_memory_config_1"].memory["shard_shape"] == [32, 64]
     assert (report.tensors["up"].dtype, report.tensors["up"].memory["shards"]) == ("bfp8", 12)
-    up, down = report.ops["matmul_2"].settings, report.ops["linear_4"].settings
+    up, down = report.ops["matmul_2"].settings, report.ops["linear_4_preactivation"].settings
     assert (up["fidelity"], up["fp32_acc"], up["packer_l1_acc"]) == ("hifi4", True, False)
     assert up["program"]["fused_activation"] == {"kind": "softplus", "params": [2, 10]}
     assert (up["program"]["kind"], up["program"]["in0_block_w"]) == ("dram_sharded", 2)
     assert (down["indexing_maps"], down["bias"]) == ("mk,nk->mn", "bias")
-    assert (down["program"]["grid"], down["program"]["fused_activation"]["kind"]) == (
-        [4, 1],
-        "relu",
-    )
+    assert down["program"]["grid"] == [4, 1]
     assert report.tensors["linear_4"].shape == [1, 32, 256]
     assert any("1 ttnn.softmax" in note for note in report.notes)
 
@@ -249,19 +246,6 @@ def test_a_buffer_that_an_unmodelled_op_writes_is_no_longer_zero(tmp_path):
 def test_loops_called_m_n_and_k_are_no_table_heading(tmp_path):
     workload, _ = imported(tmp_path, "#map = affine_map<(b, m, n, k, l) -> (m, k)>\n" + VALID)
     assert list(workload["ops"]) == ["r"]
-
-
-def test_a_broadcast_that_folding_batches_would_change_is_listed(tmp_path):
-    text = """%0 = "ttnn.matmul"(%a, %b) : (tensor<4x1x32x32xbf16>, tensor<1x4x32x32xbf16>)
-        -> tensor<4x4x32x32xbf16>
-    %1 = "ttnn.embedding"(%i, %t) : (tensor<2x4x32xui32>, tensor<512x128xbf16>)
-        -> tensor<2x4x32x128xbf16>
-    %2 = "ttnn.matmul"(%1, %w) : (tensor<2x4x32x128xbf16>, tensor<128x64xbf16>)
-        -> tensor<2x4x32x64xbf16>"""
-    _, tallies = imported(tmp_path, text)
-    assert "broadcasts" in tallies["ttnn.matmul", "left out"].obstacle
-    result = shardsim.simulate(tmp_path / "w.yaml", timing_only=True)
-    assert result.ops["matmul_2"].flops == 2 * (2 * 4 * 32) * 128 * 64
 
 
 @pytest.mark.parametrize("margin", ["+", "> ", "{:3} ", "{}: ", "\x1b[1;32m\x1b[0m"])

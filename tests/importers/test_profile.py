@@ -55,7 +55,7 @@ def test_what_is_not_modelled_keeps_its_time_and_its_place(tmp_path):
     assert workload["ops"]["embeddings_2"]["padding_idx"] == 7
     unknown = tallies["MatmulDeviceOperation", "opaque"]
     assert (unknown.count, unknown.share) == (1, 0.5)
-    assert "MatmulMultiCoreReuseProgramConfig" in unknown.obstacle
+    assert "MatmulMultiCoreProgramConfig" in unknown.obstacle
     report = shardsim.simulate(tmp_path / "w.yaml").report
     assert report.given_ns == 2000 + 50000
     for before, after in pairwise(report.ops.values()):
@@ -162,7 +162,8 @@ def test_real_profiles_import_whole(tmp_path, reference_data, name, preset, core
     ops = imported(tmp_path, file)[0]["ops"].values()
     for row, op in zip(rows, ops, strict=True):
         assert op.get("measured_ns", op.get("time_ns")) == int(row["DEVICE KERNEL DURATION [ns]"])
-        assert (op["op"] != "opaque") == row["OP CODE"].startswith(("Matmul", "Embeddings"))
+        is_modelled = row["OP CODE"].startswith(("Matmul", "MinimalMatmul", "Embeddings"))
+        assert (op["op"] != "opaque") == is_modelled
     chip = shardsim.load_workload(tmp_path / "w.yaml").hardware
     assert (chip.name.split()[0], chip.dense_cores.count) == (preset, cores)
 

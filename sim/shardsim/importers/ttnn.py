@@ -9,8 +9,9 @@ from shardsim.config.errors import InputError
 from shardsim.config.integers import largest_divisor
 from shardsim.hardware.loading import load_hardware
 from shardsim.importers.draft import Keys, NotModelledError, Value
-from shardsim.ops.matmul.maps import BATCHED, PLAIN
+from shardsim.ops.matmul.maps import PLAIN
 from shardsim.ops.matmul.programs.registry import FIELDS, ProgramKind
+from shardsim.tensors.functions import FUNCTIONS, SPELLINGS
 
 # Each architecture's usual preset comes first, and the one with the most cores comes last.
 PRESETS = {
@@ -21,8 +22,20 @@ _PROGRAMS: dict[str, ProgramKind] = {
     "multicorereusemulticastdramsharded": "dram_sharded",
     "multicorereusemulticast1d": "mcast_1d",
     "multicorereusemulticast": "mcast_2d",
+    "multicorereuse": "reuse",
+    "minimal": "minimal",
+}
+_RENAMED = {
+    "compute_with_storage_grid_size": "grid",
+    "m_block_size": "out_block_h",
+    "k_block_size": "in0_block_w",
+    "n_block_size": "out_block_w",
+    "subblock_h": "out_subblock_h",
+    "subblock_w": "out_subblock_w",
 }
 _FLAGS = ("fuse_batch", "mcast_in0", "transpose_mcast")
+_MOST_PARAMS = 2  # TT-NN refuses an activation that has more
+_PARAM_ORDERS = {"selu": ("scale", "alpha")}  # where TT-NN's differs from ours
 
 
 def architecture_in(text: str, source: str) -> str:
@@ -56,32 +69,35 @@ def chip(architecture: str, cores: int, notes: list[str]) -> str | Keys:
     }
 
 
-def one_batch_axis(shape: list[int]) -> list[int]:
-    """Returns the shape with all its batch axes folded into the last of them."""
-    batch = shape[:-2]
-    return [*(1 for _ in batch[1:]), math.prod(batch), *shape[-2:]] if batch else shape
-
-
 def program(config: str, fields: Mapping[str, Any]) -> Keys:
     """Returns a matmul's `program` keys, given the name and the fields of a program config.
 
     The name may be in C++'s style or MLIR's.
     """
-    name = re.sub(r".*matmul|programconfig.*", "", config.lower().replace("_", ""))
-    given = {key.lower(): value for key, value in fields.items()}
+    name = re.sub(
+        r".*(?<!minimal)matmul|(matmul|program)config.*", "", config.lower().replace("_", "")
+    )
+    given = {_RENAMED.get(key.lower(), key.lower()): value for key, value in fields.items()}
     if name not in _PROGRAMS:
         raise NotModelledError(f"no model of the program {config}")
     if given.get("gather_in0"):
         raise NotModelledError("no model of gather_in0")
-    given["grid"] = given.get("compute_with_storage_grid_size")
     given |= {flag: bool(given[flag]) for flag in _FLAGS if flag in given}
     kind = _PROGRAMS[name]
     return {"kind": kind} | {key: value for key, value in given.items() if key in FIELDS[kind]}
 
 
 def activation(name: str, params: list[float]) -> str | Keys:
+    """Returns an activation with its parameters in our order, less those that TT-NN ignores."""
     kind = name.lower().removesuffix("_approx")
-    params = [1] if kind == "gelu" and kind != name.lower() else params
+    function = FUNCTIONS.get(SPELLINGS.get(kind, kind))
+    if function and len(params) <= _MOST_PARAMS:  # planning refuses any other, and says why
+        given = dict(zip(_PARAM_ORDERS.get(kind, function.params), params, strict=False))
+        if kind != name.lower() and "fast" in function.params:
+            given["fast"] = 1
+        names = list(function.params)
+        count = max((names.index(each) + 1 for each in given), default=0)
+        params = [given.get(each, function.params[each]) for each in names[:count]]
     return {"kind": kind, "params": params} if params else kind
 
 
@@ -90,24 +106,28 @@ def matmul(operands: list[Value], out: Keys, transposes: list[bool], program: Ke
 
     `operands` are lhs, rhs and any bias. `out` has the output's tensor keys.
     """
-    if len(operands) not in (2, 3) or min(len(each.keys["shape"]) for each in operands[:2]) < 2:
-        raise NotModelledError("it does not multiply two matrices")
-    maps = [
-        ("b" if math.prod(value.keys["shape"][:-2]) > 1 else "") + loops[:: -1 if transposed else 1]
-        for value, loops, transposed in zip(operands, PLAIN, transposes, strict=False)
-    ]
-    maps.append("bmn" if "b" in "".join(maps) else "mn")
     memory = out["memory"]
-    if program.get("kind") and isinstance(memory, dict):  # the program sizes the output's shards
+    if "per_core_n" in program and isinstance(memory, dict):  # it sizes the output's shards
         memory = {key: value for key, value in memory.items() if key not in ("shard_shape", "grid")}
     return {
         "op": "matmul",
         **dict(zip(("lhs", "rhs", "bias"), operands, strict=False)),
-        "indexing_maps": None if tuple(maps) in (PLAIN, BATCHED) else "{},{}->{}".format(*maps),
+        "indexing_maps": _maps(operands, transposes) if any(transposes) else None,
         "dtype": out["dtype"],
         "memory": memory,
         "program": program,
     }
+
+
+def _maps(operands: list[Value], transposes: list[bool]) -> str:
+    shapes = [value.keys["shape"] for value in operands[:2]]
+    if min(map(len, shapes)) < 2:
+        raise NotModelledError("it has both a vector and a transpose")
+    lhs, rhs = (
+        ("" if math.prod(shape[:-2]) == 1 else "b") + (loops[::-1] if transposed else loops)
+        for shape, loops, transposed in zip(shapes, PLAIN, transposes, strict=False)
+    )
+    return f"{lhs},{rhs}->{'bmn' if 'b' in lhs + rhs else 'mn'}"
 
 
 def memory(buffer: str, layout: str, *, tiled: bool, **shards: object) -> Keys:

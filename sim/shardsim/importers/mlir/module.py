@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Selection
-from shardsim.importers.mlir import names, pasting
+from shardsim.importers.mlir import names, pasting, ttnn_dialect
 from shardsim.importers.mlir.inputs import give_values
 from shardsim.importers.mlir.scope import FunctionScope, ModuleScope
 from shardsim.importers.mlir.syntax import parse
@@ -40,6 +40,7 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
             draft.notes.append(f"The file names no chip, so {draft.hardware} is assumed; see --hw.")
     if walk.functions > 1:
         draft.notes.append(f"The file's {walk.functions} functions each run once, in order.")
+    ttnn_dialect.separate_activations(draft, scope)
     _name_open_sizes(draft)
     _make_ids_inputs(draft, scope)
     widen_vectors(draft)

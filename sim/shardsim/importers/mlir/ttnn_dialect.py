@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Callable
-from itertools import dropwhile
 from typing import Any
 
 from shardsim.config.errors import InputError
 from shardsim.config.expressions import evaluate
 from shardsim.importers import ttnn
-from shardsim.importers.draft import Entry, Keys, NotModelledError, Value
+from shardsim.importers.draft import Draft, Entry, Keys, NotModelledError, Value
 from shardsim.importers.mlir.operations import Operation
 from shardsim.importers.mlir.scope import FunctionScope
 from shardsim.importers.mlir.syntax import Aliases, SyntaxNodes, fields, inside, joined, split
@@ -17,6 +16,7 @@ from shardsim.importers.mlir.types import shaped
 from shardsim.tensors.dtypes import TILE
 
 _LAYOUT = re.compile(r"\b(interleaved|\w+_sharded)\b")
+_SEPARATE_ACTIVATION = "activation"  # a matmul's key, until `separate_activations` takes it
 
 
 class _Op:
@@ -33,17 +33,6 @@ class _Op:
             if shaped(type, self.aliases)  # leaves out an operand that is a device
         ]
         self.out = out.keys = _tensor(op.result_types[0], self.aliases)
-        self._types = [shaped(type, self.aliases) for type in op.operand_types]
-
-    def check_batches(self) -> None:
-        """Refuses a broadcast over only some batch axes, which folding them into one would lose."""
-        batches = {
-            tuple(dropwhile(lambda size: size == 1, type.sizes[:-2]))
-            for type in self._types
-            if type
-        }
-        if len(batches - {()}) > 1:
-            raise NotModelledError("it broadcasts over some of its batch axes")
 
     def inputs(self, count: int) -> list[Value]:
         """Returns the first `count` operands. Older files pass the output as one more."""
@@ -70,19 +59,20 @@ class _Op:
 
 
 def _matmul(op: _Op) -> Keys:
-    op.check_batches()
     program: Keys = {}
     if config := op.attributes.get("matmul_program_config"):
         program = ttnn.program(config[0].text, op.struct("matmul_program_config"))
-    activation = joined(op.attributes.get("activation", [])).strip('"')
-    if activation and not program.get("fused_activation"):
-        program["fused_activation"] = ttnn.activation(activation, [])
     transposes = [joined(op.attributes.get(f"transpose_{side}", [])) == "true" for side in "ab"]
     operands = op.inputs(3 if op.kind == "linear" and len(op.operands) > 2 else 2)
     compute = op.struct("compute_config")
     # In a compute config that the caller builds, both flags are off unless it says otherwise.
     flag_default = False if "compute_config" in op.attributes else None
-    return ttnn.matmul(operands, op.out, transposes, program) | {
+    keys = ttnn.matmul(operands, op.out, transposes, program)
+    # tt-mlir's runtime does not pass `activation` on if the program config has its own.
+    activation = joined(op.attributes.get("activation", [])).strip('"')
+    if activation and not program.get("fused_activation"):
+        keys[_SEPARATE_ACTIVATION] = ttnn.activation(activation, [])
+    return keys | {
         "fidelity": compute.get("math_fidelity"),
         "fp32_acc": compute.get("fp32_dest_acc_en", flag_default),
         "packer_l1_acc": compute.get("packer_l1_acc", flag_default),
@@ -91,8 +81,10 @@ def _matmul(op: _Op) -> Keys:
 
 def _embedding(op: _Op) -> Keys:
     ids, weight = op.inputs(2)
-    if len(shape := ids.keys["shape"]) > 2:
-        ids = op.scope.copy(ids, keys={"shape": [math.prod(shape[:-1]), shape[-1]]})
+    # TT-NN drops axes of size 1 from the ids, as when [B, 1, 1, L] gives [B, L, D].
+    own, shape = ids.keys["shape"], op.out["shape"][:-1]
+    if own != shape and math.prod(own) == math.prod(shape):
+        ids = op.scope.copy(ids, keys={"shape": shape})
     return {"op": "embedding", "input": ids, "weight": weight} | _output(op)
 
 
@@ -109,7 +101,6 @@ def _reshard(op: _Op) -> Keys:
 
 
 def _elementwise(op: _Op) -> Keys:
-    op.check_batches()
     inputs = op.inputs(2 if op.kind in ("add", "multiply") else 1)
     return {"op": "elementwise", "fn": op.kind, "inputs": inputs} | _output(op)
 
@@ -132,6 +123,24 @@ def convert(op: Operation, scope: FunctionScope, entry: Entry) -> None:
     entry.op = OPS[op.name](_Op(op, scope, entry.output))
 
 
+def separate_activations(draft: Draft, scope: FunctionScope) -> None:
+    """Makes each matmul's `activation` an op of its own, which takes over the result's name.
+
+    TT-NN fuses that argument only if it is given a core grid (tt-metal, `matmul.cpp`), and these
+    ops have none. A program config makes no difference.
+    """
+    entries = []
+    for entry in draft.entries:
+        entries.append(entry)
+        if function := entry.op.pop(_SEPARATE_ACTIVATION, None):
+            result = entry.output
+            entry.output = scope.copy(result, f"{result.name}_preactivation")
+            op = {"op": "elementwise", "fn": function, "inputs": [entry.output]}
+            op["memory"] = result.keys["memory"]
+            entries.append(Entry(f"{entry.source} activation", entry.place, result, op))
+    draft.entries = entries
+
+
 def _tensor(written: SyntaxNodes, aliases: Aliases) -> Keys:
     """Returns the shape, dtype and memory of a tensor type. On the host, its memory is None."""
     type = shaped(written, aliases)
@@ -142,7 +151,7 @@ def _tensor(written: SyntaxNodes, aliases: Aliases) -> Keys:
         raise InputError(f"{type.extra[0]} is not defined", "define it at the top of the file")
     parts = [aliases.resolve(part) for part in split(inside(type.extra, "<"))]
     shard = next(filter(None, (shaped(part, aliases) for part in parts)), None)
-    keys: Keys = {"shape": ttnn.one_batch_axis(sizes)}
+    keys: Keys = {"shape": sizes}
     keys["dtype"] = (shard if shard and shard.is_tiled else type).dtype
     buffer = shard and re.search(r"dram|l1", joined(shard.extra))
     if not shard or not buffer:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import dropwhile
 from typing import Any
 
 from shardsim.config.errors import InputError
@@ -17,6 +18,7 @@ KERNEL_TIME = "device kernel duration [ns]"
 
 _MEMORY = re.compile(r"(?:dev_\d+_)?(dram|l1)(?:_small)?_(interleaved|\w+_sharded)")
 _ACTIVATION = re.compile(r"UnaryOpType::(\w+)(?:[;,]\s*params?=\{([^}]*)\})?")
+_REUSE_KERNEL = "reader_writer_bmm_tile_layout_in1"  # no other program has it
 
 
 def entry(row: Row, number: int, previous: Row | None) -> Entry:
@@ -30,7 +32,9 @@ def entry(row: Row, number: int, previous: Row | None) -> Entry:
     result = Entry(row["op code"], row.place, Value(f"{kind}_{number}"), measured_ns=time_ns)
     with result.unless_not_modelled():
         if kind in ("matmul", "linear") and not on_host:
-            result.op = _matmul(row, result.output.name, previous)
+            result.op = _matmul(row, result.output.name, previous, _program(row))
+        elif kind == "minimal_matmul" and not on_host:
+            result.op = _matmul(row, result.output.name, previous, _minimal_program(row))
         elif kind in ("embedding", "embeddings") and not on_host:
             result.op = _embedding(row, result.output.name)
         elif kind in ("embedding_backward", "embeddings_backward") and not on_host:
@@ -40,45 +44,86 @@ def entry(row: Row, number: int, previous: Row | None) -> Entry:
     return result
 
 
-def _matmul(row: Row, name: str, previous: Row | None) -> Keys:
+def _matmul(row: Row, name: str, previous: Row | None, program: Keys) -> Keys:
     attributes = row["attributes"]
     if re.search(r"tile_shape=\{(?!32\D+32\})", attributes):
         raise NotModelledError("its tiles are not 32x32")
-    roles = ("lhs", "rhs", "bias") if row["input_2_datatype"] else ("lhs", "rhs")
-    operands = [
-        Value(f"{name}_{role}", _tensor(row, f"input_{index}")) for index, role in enumerate(roles)
-    ]
-    out, program = _tensor(row, "output_0"), _program(attributes)
-    for keys in (out, *(value.keys for value in operands)):
+    inputs = {"lhs": _tensor(row, "input_0"), "rhs": _tensor(row, "input_1")}
+    if row["input_2_datatype"]:
+        inputs["bias"] = _bias(row)
+    out = _tensor(row, "output_0")
+    for keys in (out, *inputs.values()):
         if keys["memory"]["pages"] == "tiles":  # tiles are the default
             del keys["memory"]["pages"]
-    if "kind" not in program and len(out["shape"]) > 2:
-        program["fuse_batch"] = False  # TT-NN's own choice never folds batches
-    if "kind" not in program and (shard_shape := _shard_shape(row)):
+    if shard_shape := _shard_shape(row):
         out["memory"]["shard_shape"] = shard_shape
     if program.get("kind") == "dram_sharded":
-        operands[0].keys["memory"]["shards"] = _holders(row, previous, program)
-    transposes = [_field(attributes, f"transpose_{side}") == 1 for side in "ab"]
+        inputs["lhs"]["memory"]["shards"] = _holders(row, previous, program)
+    operands = [Value(f"{name}_{role}", keys) for role, keys in inputs.items()]
     flags = {"fp32_acc": "fp32_dest_acc_en", "packer_l1_acc": "packer_l1_acc"}
     recorded = {key: _field(attributes, field) for key, field in flags.items()}
     return (
-        ttnn.matmul(operands, out, transposes, program)
+        ttnn.matmul(operands, out, _transposes(row), program)
         | {"fidelity": row["math fidelity"].lower() or None}
         | {key: bool(value) for key, value in recorded.items() if value is not None}
     )
 
 
-def _program(attributes: str) -> Keys:
-    """Returns the matmul's `program` keys, as far as its attributes record them."""
-    program: Keys = {"grid": _pair(_attribute(attributes, "user_core_coord"))}
+def _bias(row: Row) -> Keys:
+    """Returns the bias. Where only padded sizes are recorded, its one row reads as 32."""
+    keys = _tensor(row, "input_2")
+    if keys["shape"][:-1] == [TILE] and "[" not in _size_cell(row, "input_2", "y"):
+        keys["shape"] = keys["shape"][-1:]
+    return keys
+
+
+def _transposes(row: Row) -> list[bool]:
+    """Returns whether the kernels transpose lhs and rhs.
+
+    Older versions transpose in an op of its own, yet record the flag. The shapes then give it away.
+    """
+    lhs, rhs, out = (_shape(row, prefix) for prefix in ("input_0", "input_1", "output_0"))
+    could_be = {"a": lhs[-1] == out[-2], "b": rhs[-2] == out[-1]}
+    return [could_be[side] and _field(row["attributes"], f"transpose_{side}") == 1 for side in "ab"]
+
+
+def _program(row: Row) -> Keys:
+    """Returns a matmul's `program` keys, as far as its row records them."""
+    attributes = row["attributes"]
+    grid = _pair(_attribute(attributes, "user_core_coord"))
+    program: Keys = {"grid": grid}
     if config := _attribute(attributes, "program_config"):
-        fields: dict[str, Any] = {key: _field(config, key) for key in re.findall(r"(\w+)=", config)}
-        fields["compute_with_storage_grid_size"] = _pair(config.partition("grid_size=")[2])
-        program = ttnn.program(config.partition("(")[0], fields)
-    if fused := _ACTIVATION.search(config or _attribute(attributes, "user_fused_activation")):
-        params = [evaluate(each, {}) for each in re.findall(r"-?\d[\d.e+-]*", fused[2] or "")]
-        program["fused_activation"] = ttnn.activation(fused[1], params)
-    return program
+        program = _config(config)
+    elif _REUSE_KERNEL in row["data movement kernel source"]:
+        program["kind"] = "reuse"
+    # Without a core grid, TT-NN runs the caller's activation as an op with a row of its own.
+    requested = _attribute(attributes, "user_fused_activation") if grid else ""
+    return program | _fused_activation(requested or config)
+
+
+def _minimal_program(row: Row) -> Keys:
+    """Returns the `program` keys of a minimal_matmul."""
+    attributes = row["attributes"]
+    if row["input_3_datatype"] or _attribute(attributes, "fused_ternary_scalar"):
+        raise NotModelledError("it fuses more than a bias and an activation")
+    if _shape(row, "output_0")[-1:] != _shape(row, "input_1")[-1:]:
+        raise NotModelledError("it splits or gates its output")
+    config = _attribute(attributes, "config")
+    program = _config(config) if config else {"kind": "minimal"}
+    return program | _fused_activation(_attribute(attributes, "fused_activation"))
+
+
+def _config(text: str) -> Keys:
+    fields: dict[str, Any] = {key: _field(text, key) for key in re.findall(r"(\w+)=", text)}
+    fields["compute_with_storage_grid_size"] = _pair(text.partition("grid_size=")[2])
+    return ttnn.program(text.partition("(")[0], fields)
+
+
+def _fused_activation(text: str) -> Keys:
+    if not (found := _ACTIVATION.search(text)):
+        return {}
+    params = [evaluate(each, {}) for each in re.findall(r"-?\d[\d.e+-]*", found[2] or "")]
+    return {"fused_activation": ttnn.activation(found[1], params)}
 
 
 def _holders(row: Row, previous: Row | None, program: Keys) -> int | None:
@@ -141,12 +186,16 @@ def _shape(row: Row, prefix: str) -> list[int]:
 
     Newer profiles write each size as PADDED[LOGICAL].
     """
-    cells = (row[f"{prefix}_{axis}_pad[logical]"] or row[f"{prefix}_{axis}"] for axis in "wzyx")
+    cells = (_size_cell(row, prefix, axis) for axis in "wzyx")
     sizes = [re.fullmatch(r"(?:\d+\[)?(\d{1,15})(?:\]|[.,]0+)?", cell) for cell in cells]
     if not all(sizes):
         return []
-    _, batch, *matrix = ttnn.one_batch_axis([int(size[1]) for size in sizes if size])
-    return matrix if batch == 1 else [batch, *matrix]
+    *batch, height, width = (int(size[1]) for size in sizes if size)
+    return [*dropwhile(lambda size: size == 1, batch), height, width]
+
+
+def _size_cell(row: Row, prefix: str, axis: str) -> str:
+    return row[f"{prefix}_{axis}_pad[logical]"] or row[f"{prefix}_{axis}"]
 
 
 def _shard_shape(row: Row) -> list[int] | None:

@@ -53,8 +53,9 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
         entries.append(entry(rows[index], index + 1, previous))
         previous = rows[index]
     programs = [each.op["program"] for each in entries if "program" in each.op]
-    if guessed := sum("kind" not in program for program in programs):
-        notes.append(f"TT-NN's choice is assumed for matmuls with no recorded program: {guessed}.")
+    if guessed := sum("in0_block_w" not in program for program in programs):
+        which = "matmuls with no recorded program config"
+        notes.append(f"TT-NN's choice is assumed for {which}: {guessed}.")
     if any(each.op.get("op", "").startswith("embedding") for each in entries):
         notes.append("A profile has no ids, so uniform ones are assumed.")
     warnings += missing_cells([rows[index] for index in kept])

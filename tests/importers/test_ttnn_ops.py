@@ -126,6 +126,12 @@ def test_a_profile_fuses_the_callers_activation_only_with_a_grid(tmp_path, grid,
     assert program.get("fused_activation", {}).get("kind") == fused
 
 
+@pytest.mark.parametrize(("given", "grid"), [("(x=8;y=4)", [8, 4]), ("(x=12;y=4)", [8, 8])])
+def test_a_core_grid_that_does_not_fit_means_the_whole_chip(tmp_path, given, grid):
+    text = profile("Matmul", [LHS, RHS], OUT, user_core_coord=given)
+    assert only_op(tmp_path, text)["program"] == {"grid": grid}
+
+
 @pytest.mark.parametrize(
     ("lhs", "rhs", "transpose_b"),
     [

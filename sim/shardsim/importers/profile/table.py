@@ -4,11 +4,12 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
+from operator import gt
 
 from shardsim.config.errors import InputError, suggest
 from shardsim.config.shipped import extended
 from shardsim.config.tables import Row, find_table, is_total, may_be_summary, missing_cells
-from shardsim.hardware.loading import hardware_document
+from shardsim.hardware.loading import hardware_document, load_hardware
 from shardsim.hardware.spec import Hardware
 from shardsim.importers import ttnn
 from shardsim.importers.draft import Draft, Keys, Selection
@@ -53,13 +54,25 @@ def read(text: str, source: str, selection: Selection) -> Draft | None:
         entries.append(entry(rows[index], index + 1, previous))
         previous = rows[index]
     programs = [each.op["program"] for each in entries if "program" in each.op]
-    if guessed := sum("in0_block_w" not in program for program in programs):
+    if guessed := [program for program in programs if "in0_block_w" not in program]:
+        _replace_oversized_grids(guessed, load_hardware(hardware), notes)
         which = "matmuls with no recorded program config"
-        notes.append(f"TT-NN's choice is assumed for {which}: {guessed}.")
+        notes.append(f"TT-NN's choice is assumed for {which}: {len(guessed)}.")
     if any(each.op.get("op", "").startswith("embedding") for each in entries):
         notes.append("A profile has no ids, so uniform ones are assumed.")
     warnings += missing_cells([rows[index] for index in kept])
     return Draft(FORMAT, hardware, entries, notes=notes, warnings=warnings)
+
+
+def _replace_oversized_grids(programs: list[Keys], hardware: Hardware, notes: list[str]) -> None:
+    """Gives the whole chip to each matmul whose core grid does not fit it, as TT-NN does."""
+    whole = list(hardware.dense_cores.grid)
+    oversized = [each for each in programs if any(map(gt, each.get("grid") or (), whole))]
+    for program in oversized:
+        program["grid"] = list(whole)
+    if oversized:
+        which = "matmuls whose core grid does not fit it"
+        notes.append(f"As in TT-NN, the whole chip runs {which}: {len(oversized)}.")
 
 
 def _of_another_chip(rows: list[Row], chosen: str | None) -> Iterator[str]:

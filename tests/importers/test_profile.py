@@ -58,8 +58,9 @@ def test_what_is_not_modelled_keeps_its_time_and_its_place(tmp_path):
     assert "MatmulMultiCoreProgramConfig" in unknown.obstacle
     report = shardsim.simulate(tmp_path / "w.yaml").report
     assert report.given_ns == 2000 + 50000
+    launch_cycles = shardsim.load_workload(tmp_path / "w.yaml").hardware.launch_ns  # at 1 GHz
     for before, after in pairwise(report.ops.values()):
-        assert after.start_cycle == before.start_cycle + before.cycles + 2070
+        assert after.start_cycle == before.start_cycle + before.cycles + launch_cycles
 
 
 def test_an_op_that_the_chip_refuses_is_opaque_and_says_why(tmp_path):

@@ -29,6 +29,7 @@ dense_cores:
   activation_cycles:              # assumed: the reference chip's, for 32 times the lanes
     {relu6: 2, hardtanh: 2, hardsigmoid: 3, sigmoid: 8, tanh: 8, silu: 9, gelu: 12, selu: 9,
      softplus: 16, approximate: 3}
+  matrix_start_cycles: 1650       # assumed: as fitted on v6e
   issue_cycles:                   # assumed: DMA engines, rather than a software loop
     {l1_read: 0.5, l1_write: 0.5, dram_read: 0.5, dram_write: 0.5, multicast: 0.5, matmul: 0.5,
      embedding: 8, stream: 0.5}

@@ -9,6 +9,7 @@ dense_cores:
   array: [256, 256]               # published: JAX
   macs_per_cycle: 262144          # derived: CLOUD's 918 TFLOP/s at that clock
   dest_tiles: 1024                # assumed
+  matrix_start_cycles: 1650       # fitted: loading the program, while the first operands arrive
 
 sparse_cores:
   count: 2                        # published: CLOUD

@@ -49,11 +49,20 @@ def multiply(
     Each input tile is unpacked once.
     """
     m, k, n = tiles
-    macs = m * TILE * round_up(k * TILE, core.array[0]) * round_up(n * TILE, core.array[1])
+    macs = round_up(k * TILE, core.array[0]) * padded_results(core, m, n)
     set_up = core.product_cycles + passes * core.pass_cycles
     math = macs * passes / core.macs_per_cycle + m * k * n * set_up
     input_bytes = k * (m * tile_bytes(lhs) + n * tile_bytes(rhs))
     return Stages(input_bytes / core.unpack_bytes_per_cycle, math + core.subblock_cycles)
+
+
+def padded_results(core: DenseCores, rows: int, columns: int) -> int:
+    """Returns how many values the matrix unit makes for so many rows and columns of tiles.
+
+    The operand that stays in the array is padded to its width. That is whichever wastes less.
+    """
+    height, width, side = rows * TILE, columns * TILE, core.array[1]
+    return min(height * round_up(width, side), width * round_up(height, side))
 
 
 def load(core: DenseCores, tiles: int, dtype: DTypeName) -> Stages:

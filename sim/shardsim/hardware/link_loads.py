@@ -15,7 +15,7 @@ _MOST_ENDS = 64  # on each side of a flow; beyond so many, an even sample stands
 
 def link_loads(floor: FloorPlan) -> "LinkLoads":
     """Returns a floor plan's loads, which are kept for as long as it is the latest asked about."""
-    if not _latest or _latest[0].floor != floor:
+    if not _latest or _latest[0].floor is not floor:
         _latest[:] = [LinkLoads(floor)]
     return _latest[0]
 

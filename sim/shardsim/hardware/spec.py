@@ -82,6 +82,7 @@ class DenseCores(Settings):
     vector_lanes: Count = 32
     activation_cycles: ActivationCycles = ActivationCycles()
     start_cycles: Cycles = 100
+    matrix_start_cycles: Cycles = 0
     barrier_cycles: Cycles = 0
     handshake_cycles: Cycles = 20
     zeroing_cycles: Cycles = 0

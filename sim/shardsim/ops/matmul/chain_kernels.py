@@ -153,6 +153,7 @@ class _ChipChains:
         """Returns once the core's last result has been stored."""
         core, last_step = kernel.core, self.split.steps - 1
         lhs, rhs = (links[core].slots for links in self.links)
+        yield kernel.work(self.cores.matrix_start_cycles, "overhead")
         for block in self._blocks(share):
             costs = self.costs(block.shape)
             is_first = block.columns.start == share.column

@@ -9,6 +9,7 @@ from shardsim.config.integers import ceil_div
 from shardsim.hardware.dense import Stages
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.split import ChainSplit, WorkSplit
+from shardsim.tensors.dtypes import TILE
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,12 @@ def compute_cycles(split: WorkSplit) -> float:
         count * (each.first_step + (split.steps - 1) * each.middle_step + sum(each.results))
         for each, count in costs
     )
+
+
+def product_cycles(split: WorkSplit) -> float:
+    """Returns what the busiest core's multiplications take at the matrix unit's peak rate."""
+    macs = split.tiles_per_core * split.problem.tiles("k") * TILE**3
+    return macs * split.numerics.passes / split.numerics.hardware.dense_cores.macs_per_cycle
 
 
 def _parts(whole: tuple[int, int], part: tuple[int, int]) -> list[tuple[int, int]]:

@@ -4,12 +4,12 @@ Both only choose among plans. Every time that is reported comes from a simulatio
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
-from shardsim.config.integers import ceil_div
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.link_loads import Shares, link_loads
 from shardsim.hardware.spec import Hardware
@@ -60,7 +60,7 @@ def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
     writing = max(out.own_cycles + (len(costs.results) - 1) * out.latency_cycles, _together(out))
     storing = max(sum(costs.results) + writing / len(costs.results), costs.results[0] + writing)
     rest = (split.steps - 1) * step + costs.last_step + storing + out.latency_cycles
-    first = max(lhs.cycles, rhs.cycles, reading + rhs.latency_cycles) + rest
+    first = flows.filling_cycles + rest
     # By now the reader is a step ahead, unless it or the memory is what holds the others up.
     later = max(rhs.cycles + rest, split.steps * reading + _together(out))
     if not split.keeps_lhs:
@@ -71,12 +71,12 @@ def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
 def _chained(split: ChainSplit, flows: "_Flows") -> float:
     """Returns the time of chains, whose first cores store a block before they read for the next."""
     blocking, (lhs, rhs), out = split.blocking, flows.inputs, flows.output
-    blocks = math.prod(blocking.per_core) / math.prod(blocking.block)  # short ones count as less
-    costs, reading = Costs.of_chain(split, blocking.block), _together(lhs, rhs)
+    blocks = math.prod(blocking.per_core) / math.prod(blocking.held)  # short ones count as less
+    costs, reading = Costs.of_chain(split, blocking.held), _together(lhs, rhs)
     step = max(costs.middle_step, lhs.cycles, rhs.cycles, reading)
     final_pass = sum(costs.results)
     rest = (split.steps - 1) * step + costs.last_step
-    first = max(lhs.cycles, rhs.cycles, reading + rhs.latency_cycles) + rest
+    first = flows.filling_cycles + rest
     later = max(
         max(final_pass, out.own_cycles) + flows.inputs[split.writer].cycles + rest,
         split.steps * reading + _together(out),
@@ -86,7 +86,7 @@ def _chained(split: ChainSplit, flows: "_Flows") -> float:
         for feeds, flow in zip(split.feeds, flows.inputs, strict=True)
     )
     storing = max(final_pass, out.own_cycles, _together(out)) + out.latency_cycles
-    total = first + max(blocks - 1, 0) * later
+    total = first + (blocks - 1) * later
     return longest_chain + max(total, compute_cycles(split) - final_pass) + storing
 
 
@@ -98,9 +98,9 @@ class _Flow:
     own_cycles: float = 0  # of one core's software or its link
     sending_cycles: float = 0  # to pass it on to other cores
     dram_cycles: float = 0  # of the busiest channel
-    link_cycles: Shares | float = 0  # of each link
+    link_cycles: Shares = field(default_factory=lambda: np.zeros(1))  # of each link
 
-    @property
+    @cached_property
     def cycles(self) -> float:
         """Returns how long the kernel that brings it takes over each block."""
         return max(self.latency_cycles + self.own_cycles, _together(self)) + self.sending_cycles
@@ -108,8 +108,8 @@ class _Flow:
 
 def _together(*flows: _Flow) -> float:
     """Returns how long some flows keep the busiest channel or link."""
-    links = sum(flow.link_cycles for flow in flows)
-    return max(sum(flow.dram_cycles for flow in flows), float(np.max(links)))
+    links = reduce(add, (flow.link_cycles for flow in flows))
+    return max(sum(flow.dram_cycles for flow in flows), float(links.max()))
 
 
 @dataclass(frozen=True)
@@ -123,13 +123,20 @@ class _Flows:
     def inputs(self) -> tuple[_Flow, _Flow]:
         return self._input(LHS), self._input(RHS)
 
+    @property
+    def filling_cycles(self) -> float:
+        """Returns the time until the first K step can begin."""
+        lhs, rhs = self.inputs
+        starting = self.floor.hardware.dense_cores.matrix_start_cycles
+        return max(lhs.cycles, rhs.cycles, _together(lhs, rhs) + rhs.latency_cycles, starting)
+
     @cached_property
     def output(self) -> _Flow:
         layout, split = self.tensors[OUTPUT].layout, self.split
         if layout.in_l1_shards:
             return _Flow()
-        tiles = min(math.prod(split.blocking.block), _tile_count(layout))
-        total = _tile_count(layout) * math.prod(split.blocking.block) / split.tiles_per_core
+        tiles = min(math.prod(split.blocking.held), _tile_count(layout))
+        total = _tile_count(layout) * math.prod(split.blocking.held) / split.tiles_per_core
         cores = tuple(share.core for share in split.shares)
         network = split.shares[0].networks[split.writer]
         return self._moved(layout, cores, network, tiles, total, 1 / len(layout.holders), True)
@@ -137,7 +144,7 @@ class _Flows:
     def _input(self, operand: int) -> _Flow:
         hardware, split = self.floor.hardware, self.split
         layout, feeds = self.tensors[_PORTS[operand]].layout, split.feeds[operand]
-        tiles = split.blocking.block[operand] * split.blocking.k_step
+        tiles = split.blocking.held[operand] * split.blocking.k_step
         sending = 0.0
         if {*feeds[0].receivers, *feeds[0].senders} != {feeds[0].senders[0]}:
             sending = tiles * layout.page_bytes / _link_rate(hardware) + self._handshake_cycles
@@ -185,10 +192,11 @@ class _Flows:
         if not split.problem.is_plain(operand) or not split.feeds_move_in_step:
             return 1 / holders
         starts = np.array([feed.start for feed in split.feeds[operand]])
-        along = (starts[:, None] + np.arange(split.blocking.block[operand])).ravel()
+        along = (starts[:, None] + np.arange(split.blocking.held[operand])).ravel()
         along = along[along < layout.padded_shape[operand] // TILE]
-        # The next step is asked for before this one is done, so both share the channels.
-        depth = np.arange(min(2 * split.blocking.k_step, split.problem.tiles("k")))
+        # Many feeds drift a step apart, so that two steps share the channels.
+        steps = 2 if len(starts) > 2 else 1
+        depth = np.arange(min(steps * split.blocking.k_step, split.problem.tiles("k")))
         rows, columns = (along, depth) if operand == LHS else (depth, along)
         found = layout.locate(rows[:, None], columns)[0]
         return float(np.bincount(found.ravel()).max() / found.size)

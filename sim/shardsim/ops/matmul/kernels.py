@@ -192,6 +192,7 @@ class ChipKernels:
         split, costs = self.split, self.costs
         lhs, rhs = (inlets[kernel.core] for inlets in self.inlets)
         lhs_reason, rhs_reason, last_step = lhs.reason, rhs.reason, split.steps - 1
+        yield kernel.work(self.hardware.dense_cores.matrix_start_cycles, "overhead")
         for _ in split.blocks(kernel.core):
             for step in range(split.steps):
                 yield kernel.wait(lhs.slots.front(), lhs_reason)

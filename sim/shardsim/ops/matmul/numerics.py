@@ -43,11 +43,15 @@ class Numerics:
         )
 
     @property
+    def partial_tile_bytes(self) -> int:
+        """Returns the L1 for a tile of partial sums. In the output's dtype they share its room."""
+        return tile_bytes(self.partial) if self.partial != self.out else 0
+
+    @property
     def result_tile_bytes(self) -> int:
         """Returns the L1 for one tile of a block: its output, any init and any partial sum."""
-        partial = tile_bytes(self.partial) if self.partial != self.out else 0
         init = tile_bytes(self.out) if self.has_init else 0
-        return tile_bytes(self.out) + init + partial
+        return tile_bytes(self.out) + init + self.partial_tile_bytes
 
     @property
     def passes(self) -> float:

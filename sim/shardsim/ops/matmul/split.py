@@ -19,6 +19,11 @@ class Blocking:
     subblock: tuple[int, int]  # held in dest for one K step
 
     @property
+    def held(self) -> tuple[int, int]:
+        """Returns how much of a share one block holds, for a block may be larger than a share."""
+        return min(self.block[0], self.per_core[0]), min(self.block[1], self.per_core[1])
+
+    @property
     def keys(self) -> dict[str, int]:
         """Returns the keys of a program that give this blocking."""
         return {

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from shardsim.config.errors import CapacityError, InputError
-from shardsim.config.integers import divisors, largest_divisor, round_up
+from shardsim.config.integers import divisors, largest_divisor
+from shardsim.hardware.dense import padded_results
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.programs.base import MatmulRequest
 from shardsim.ops.matmul.programs.keys import BlockKeys
 from shardsim.ops.matmul.split import Blocking
-from shardsim.tensors.dtypes import TILE, tile_bytes
+from shardsim.tensors.dtypes import tile_bytes
 from shardsim.tensors.layout import Layout
 
 _BLOCKS_TRIED = 3  # for each K step, from the largest that fits
@@ -55,6 +56,9 @@ class Blocks:
         size = buffer_bytes(numerics, height, width, k_step, slots)
         if self.uses_lhs_in_place:
             size -= slots * k_step * height * tile_bytes(numerics.lhs)
+        has_partial_sums = k_step < self.k_tiles or numerics.has_final_pass
+        if not has_partial_sums and not numerics.hardware.runs_ttnn:  # TT-NN reserves it even so
+            size -= height * width * numerics.partial_tile_bytes
         if self.out.in_l1_shards:
             size -= height * width * tile_bytes(numerics.out)
         return size
@@ -146,9 +150,9 @@ def subblocks(
 ) -> list[Pair]:
     """Returns the subblocks that divide a block and fit dest, in TT-NN's order of preference.
 
-    Those that fill the matrix unit's columns best come first, where it is wider than a tile.
+    Where the matrix unit is wider than a tile, those that fill it best come first.
     """
-    most, columns = numerics.dest_tiles, numerics.hardware.dense_cores.array[1]
+    most, core = numerics.dest_tiles, numerics.hardware.dense_cores
     sides = ([size] if size else divisors(whole) for size, whole in zip(given, block, strict=True))
     shapes = [(h, w) for h, w in product(*sides) if h * w <= most]
     if not shapes:
@@ -160,7 +164,7 @@ def subblocks(
         )
 
     def order(shape: Pair) -> tuple[float, ...]:
-        filled = shape[1] * TILE / round_up(shape[1] * TILE, columns)
+        filled = math.prod(shape) / padded_results(core, *shape)
         return filled, shape[0] * shape[1], min(shape), shape[prefers_wide]
 
     return sorted(shapes, key=order, reverse=True)

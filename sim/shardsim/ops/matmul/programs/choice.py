@@ -4,12 +4,14 @@ A chip that runs TT-NN gets TT-NN's choice, or the next that breaks none of its 
 gets the plan with the least estimated time.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from shardsim.config.errors import InputError
 from shardsim.ops.context import Memories
+from shardsim.ops.matmul.costs import product_cycles
 from shardsim.ops.matmul.plan import MatmulPlan
 from shardsim.ops.matmul.programs.base import MatmulRequest, Settings
 from shardsim.ops.matmul.programs.dram_sharded import DramSharded
@@ -18,7 +20,7 @@ from shardsim.ops.matmul.programs.registry import FIELDS, PROGRAMS, ProgramKeys,
 from shardsim.ops.matmul.programs.ttnn_defaults import ttnn_default
 from shardsim.ops.matmul.rules import broken_rules
 
-# Another plan must promise this share of the usual one's time, since estimates are only rough.
+# A plan must promise this share of an earlier one's time, so that the usual one wins a near tie.
 _WORTH_A_CHANGE = 0.98
 
 
@@ -68,9 +70,9 @@ def _variants(
 ) -> Iterator[Settings]:
     """Yields other ways to share out the work, unless the given keys have done that."""
     for kind in kinds:
-        yield {"kind": kind}
-        if not (given.per_core_m or given.per_core_n):
-            yield from ({"kind": kind} | keys for keys in PROGRAMS[kind].variants(request))
+        is_shared_out = given.per_core_m or given.per_core_n
+        variants = [{}] if is_shared_out else PROGRAMS[kind].variants(request)
+        yield from ({"kind": kind} | keys for keys in variants)
 
 
 def _with_each(given: ProgramKeys, variants: list[Settings]) -> list[ProgramKeys]:
@@ -110,10 +112,11 @@ def _first_that_obeys(choices: Iterable[Choice]) -> Choice | None:
 
 def _quickest(choices: Iterable[Choice]) -> Choice | None:
     """Returns the choice with the least estimate, among those that move the fewest operands."""
-
-    def rank(numbered: tuple[int, Choice]) -> tuple[int, float]:
-        number, choice = numbered
+    best, least = None, (math.inf, math.inf)
+    for choice in choices:
         assert choice.plan
-        return choice.reshards, choice.plan.estimated_cycles * (1 if number else _WORTH_A_CHANGE)
-
-    return min(enumerate(choices), key=rank, default=(0, None))[1]
+        if (choice.reshards, product_cycles(choice.plan.split)) >= least:  # which is quick to tell
+            continue
+        if (rank := (choice.reshards, choice.plan.estimated_cycles)) < least:
+            best, least = choice, (rank[0], _WORTH_A_CHANGE * rank[1])
+    return best

@@ -43,7 +43,7 @@ class Mcast1d(MulticastProgram[Mcast1dKeys]):
         """Yields either direction, on all rows of the grid, on half of them or on a quarter."""
         columns, rows = request.floor.hardware.dense_cores.grid
         heights = dict.fromkeys(ceil_div(rows, parts) for parts in (1, 2, 4))
-        for height, mcast_in0 in product(heights, (True, False)):
+        for height, mcast_in0 in product(heights, (True, False) if columns * rows > 1 else ()):
             yield {"grid": [columns, height], "mcast_in0": mcast_in0}
 
     def direction(self, memories: Memories) -> bool:

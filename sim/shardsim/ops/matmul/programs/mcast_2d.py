@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 
 from shardsim.config.errors import InputError
-from shardsim.config.integers import ceil_div, largest_divisor
+from shardsim.config.integers import ceil_div, largest_divisor, round_up
 from shardsim.ops.context import Memories
 from shardsim.ops.matmul.problem import LHS
 from shardsim.ops.matmul.programs.base import MatmulRequest, Settings, l1_shards
-from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram
+from shardsim.ops.matmul.programs.multicast import MulticastKeys, MulticastProgram, output_tiles
 from shardsim.tensors.layout import Layout
 from shardsim.tensors.memory import LayoutKind, Orientation
+
+_LONG_SIDE, _EVEN_SIDE = 24, 8  # in tiles
 
 
 class Mcast2dKeys(MulticastKeys):
@@ -76,10 +78,18 @@ class Mcast2d(MulticastProgram[Mcast2dKeys]):
 
     @classmethod
     def arrangements(cls, request: MatmulRequest) -> Iterator[Settings]:
-        """Yields either way round, on the whole grid or on the largest that divides the output."""
+        """Yields either way round, on the whole grid or on the largest that divides the output.
+
+        A long share is also tried with a little padding, since blocks have to divide it.
+        """
         columns, rows = request.floor.hardware.dense_cores.grid
         for transposed in (False, True):
             across, down = map(request.problem.tiles, "mn" if transposed else "nm")
             even = largest_divisor(across, columns), largest_divisor(down, rows)
             for grid in dict.fromkeys([(columns, rows), even]):
-                yield {"grid": list(grid), "transpose_mcast": transposed}
+                if not transposed or columns * rows > 1:
+                    yield {"grid": list(grid), "transpose_mcast": transposed}
+        shares = list(map(ceil_div, output_tiles(request.problem, Mcast2dKeys()), (rows, columns)))
+        padded = [round_up(side, _EVEN_SIDE) if side > _LONG_SIDE else side for side in shares]
+        if padded != shares:
+            yield {"per_core_m": padded[0], "per_core_n": padded[1], "transpose_mcast": False}

@@ -95,7 +95,7 @@ class Reuse(Program[ReuseKeys]):
     def variants(cls, request: MatmulRequest) -> Iterator[Settings]:
         """Yields the tallest blocks that fit, and those that give each core one or two."""
         problem, cores = request.problem, request.floor.hardware.dense_cores.count
-        if problem.is_batched(RHS) or not request.floor.hardware.runs_ttnn:
+        if problem.is_batched(RHS):
             yield {}
             rows, heights = problem.sizes["b"] * problem.tiles("m"), divisors(problem.tiles("m"))
             for blocks in (cores // 2, cores, 2 * cores):

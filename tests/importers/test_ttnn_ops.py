@@ -215,9 +215,11 @@ def test_the_reuse_program_is_read_from_mlir_and_from_a_profile(tmp_path):
         assert op.cores_used == 2 * 3  # one block for each batch
 
 
-def test_the_kernels_tell_the_reuse_program_where_no_config_is_recorded(tmp_path):
+@pytest.mark.parametrize("heading", ["SOURCE", "PATH"])
+def test_the_kernels_tell_the_reuse_program_where_no_config_is_recorded(tmp_path, heading):
     kernels = "['a/reader_bmm_tile_layout_in0.cpp'; 'a/reader_writer_bmm_tile_layout_in1.cpp']"
-    workload, _ = imported(tmp_path, profile("Matmul", [BATCHES] * 2, BATCHES, kernels=kernels))
+    text = profile("Matmul", [BATCHES] * 2, BATCHES, kernels=kernels)
+    workload, _ = imported(tmp_path, text.replace("SOURCE", heading))
     assert workload["ops"]["matmul_1"]["program"] == {"kind": "reuse"}
     assert "no recorded program config: 1" in " ".join(workload["notes"])
 

@@ -19,6 +19,7 @@ KERNEL_TIME = "device kernel duration [ns]"
 _MEMORY = re.compile(r"(?:dev_\d+_)?(dram|l1)(?:_small)?_(interleaved|\w+_sharded)")
 _ACTIVATION = re.compile(r"UnaryOpType::(\w+)(?:[;,]\s*params?=\{([^}]*)\})?")
 _REUSE_KERNEL = "reader_writer_bmm_tile_layout_in1"  # no other program has it
+_KERNEL_HEADINGS = ("data movement kernel source", "data movement kernel path")  # new, and old
 
 
 def entry(row: Row, number: int, previous: Row | None) -> Entry:
@@ -94,7 +95,7 @@ def _program(row: Row) -> Keys:
     program: Keys = {"grid": grid}
     if config := _attribute(attributes, "program_config"):
         program = _config(config)
-    elif _REUSE_KERNEL in row["data movement kernel source"]:
+    elif any(_REUSE_KERNEL in row[heading] for heading in _KERNEL_HEADINGS):
         program["kind"] = "reuse"
     # Without a core grid, TT-NN runs the caller's activation as an op with a row of its own.
     requested = _attribute(attributes, "user_fused_activation") if grid else ""

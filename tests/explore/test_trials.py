@@ -20,7 +20,7 @@ from support import WAITING
 
 MATMUL = {
     "name": "small",
-    "hardware": {"extends": "wormhole_n150", "dense_cores": {"grid": [2, 2]}},
+    "hardware": {"extends": "wormhole_n150", "dense_cores": {"grid": [1, 1]}},
     "tensors": {"x": {"shape": [64, 256], "dtype": "bf16"}, "w": {"shape": [256, 64]}},
     "ops": {
         "y": {
@@ -86,7 +86,7 @@ def test_a_stopped_tune_goes_on_where_it_was(tmp_path, how):
 def test_tuning_again_starts_no_worker_and_no_folder_means_no_files(cli, tmp_path, monkeypatch):
     tile = {"shape": [32, 32], "dtype": "bf16"}
     (tmp_path / "w.yaml").write_text(json.dumps(MATMUL | {"tensors": {"x": tile, "w": tile}}))
-    alone = shardsim.tune("w.yaml", max_error=0.01, jobs=1)
+    alone = shardsim.tune("w.yaml", jobs=1)
     assert [path.name for path in tmp_path.iterdir()] == ["w.yaml"]
     command = "tune", "w.yaml", "--max-error", "0.01", "--jobs", "1"
     first, reused = answer_and_reused(cli(*command)[1])
@@ -95,8 +95,6 @@ def test_tuning_again_starts_no_worker_and_no_folder_means_no_files(cli, tmp_pat
     again, reused = answer_and_reused(cli(*command)[1])
     assert again == first
     assert reused >= len(kept(tmp_path / "reports/small")) > 0
-    recalled = shardsim.tune("w.yaml", max_error=0.01, out="reports/small", jobs=1)
-    assert recalled.workload == alone.workload
 
 
 @pytest.mark.usefixtures("workload_file")

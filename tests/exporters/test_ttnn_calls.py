@@ -16,7 +16,7 @@ from shardsim.ops.base import BrokenRule
 from shardsim.ops.matmul.op import Matmul
 from shardsim.planning.passes import prepare
 from shardsim.report import tuning
-from support import small_integers
+from support import WAITING, small_integers
 from ttnn_cases import FORMS, matmul, placed, script_of
 from ttnn_stand_ins import OPS
 
@@ -76,7 +76,7 @@ def test_a_rule_that_ttnn_would_refuse_is_a_comment(monkeypatch):
     broken = BrokenRule("program", "it needs\nmore", "use less")
     monkeypatch.setattr(Matmul, "broken_rules", lambda *_: [broken])
     source = script_of(matmul())
-    assert r"# TT-NN would refuse this, since it needs\nmore; use less." in source
+    assert r"# TT-NN would refuse this as simulated, since it needs\nmore; use less." in source
     assert "y_call" in defined_by(source)
 
 
@@ -138,7 +138,9 @@ def test_matmuls_that_are_alike_share_a_call_and_others_never_share_a_name():
 
 def test_tune_prints_and_saves_a_script_that_can_be_pasted(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
-    (tmp_path / "w.yaml").write_text(json.dumps(with_ops(["[bold]y"], lhs=(32, 32), rhs=(32, 32))))
+    chip = {"extends": "wormhole_n150", "dense_cores": {"grid": [1, 1]}}
+    workload = with_ops(["[bold]y"], lhs=(32, 32), rhs=(32, 32), hardware=chip)
+    (tmp_path / "w.yaml").write_text(json.dumps(workload))
     command = "tune", "w.yaml", "--out", "out", "--jobs", "1"
     out = cli(*command)[1]
     saved = (tmp_path / "out/tuned_ttnn.py").read_text()
@@ -150,5 +152,6 @@ def test_tune_prints_and_saves_a_script_that_can_be_pasted(cli, tmp_path, monkey
 
     monkeypatch.setattr(tuning, "_MOST_CALLS", 0)
     assert "tuned_ttnn.py has 1 more" in cli(*command)[1]
-    assert "ttnn" not in cli(*command, "--hw", "reference")[1]
+    (tmp_path / "w.yaml").write_text(json.dumps(WAITING))
+    assert "ttnn" not in cli(*command)[1]
     assert not (tmp_path / "out/tuned_ttnn.py").exists()

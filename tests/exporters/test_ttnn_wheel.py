@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import shardsim
+from shardsim.exporters.ttnn_calls import ttnn_calls
 from shardsim.ops.matmul.programs.registry import PROGRAMS
 from shardsim.planning.passes import prepare
+from shardsim.report.ttnn_script import ttnn_script
 from shardsim.tensors.functions import FUNCTIONS
-from ttnn_cases import FORMS, matmul, placed, script_of
+from ttnn_cases import FORMS, matmul, placed
 
 PYTHON = os.environ.get("SHARDSIM_TTNN_PYTHON")
 pytestmark = pytest.mark.skipif(
@@ -60,7 +62,18 @@ CASES |= {
 CASES["relu6 after init"] = matmul(
     init=(64, 96), program={"kind": "mcast_2d", "fused_activation": ACTIVATIONS["relu6"]}
 )
-CASES["moved"] = matmul(placed(32, 256, pages="rows"), (256, 384), program="mcast_1d")
+CASES["blocks"] = matmul(
+    (512, 256),
+    (256, 512),
+    program={"kind": "minimal", "grid": [2, 2], "in0_block_w": 3, "out_block_h": 4}
+    | {"out_block_w": 8, "out_subblock_h": 1, "out_subblock_w": 2},
+)
+# Each edit of the call of "transposed 2D" gives that error, which shows that the checks can fail.
+MISTAKES = {
+    ("COL_MAJOR", "ROW_MAJOR"): "shards along",
+    ("per_core_M", "per_core_m"): "incompatible function arguments",
+    ("program_config=", "config="): "no overload of matmul",
+}
 
 
 def mixtures():
@@ -83,25 +96,26 @@ def mixtures():
 
 
 @pytest.fixture(scope="module")
-def workloads():
-    legal = dict(CASES)
+def graphs():
+    planned = {name: prepare(workload) for name, workload in CASES.items()}
     for workload in mixtures():
         with suppress(shardsim.InputError):
-            prepare(workload)
-            legal[json.dumps(workload)] = workload
-    return legal
+            planned[json.dumps(workload)] = prepare(workload)
+    return planned
 
 
 @pytest.fixture(scope="module")
-def wheel(workloads, tmp_path_factory):
+def wheel(graphs, tmp_path_factory):
     folder, here = tmp_path_factory.mktemp("ttnn"), Path(__file__).parent
     cases = {
         name: {
-            "source": script_of(workload),
-            "shapes": {port: spec["shape"] for port, spec in workload["tensors"].items()},
+            "source": ttnn_script(ttnn_calls(graph).values()),
+            "shapes": {port: each.type.shape for port, each in graph.inputs.items()},
         }
-        for name, workload in workloads.items()
+        for name, graph in graphs.items()
     }
+    whole = cases["transposed 2D"]
+    cases |= {str(each): whole | {"source": whole["source"].replace(*each)} for each in MISTAKES}
     (folder / "cases.json").write_text(json.dumps(cases))
     command = [PYTHON, "-B", here / "under_ttnn.py", "cases.json", "results.json"]
     subprocess.run(
@@ -121,17 +135,16 @@ def product_of(found):
     return call
 
 
-def test_the_wheel_takes_every_program_and_sharding(wheel):
-    cases = [case(wheel, name) for name in wheel["cases"]]
+def test_the_wheel_takes_every_program_and_sharding(wheel, graphs):
+    cases = [case(wheel, name) for name in graphs]
     configs = [call.get("program_config") or call["config"] for call in map(product_of, cases)]
     assert len({config["class"] for config in configs}) == len(PROGRAMS)
     for port in ("lhs", "rhs", "out"):
         assert {found[port]["layout"].lower() for found in cases} == {"interleaved", *SHARDINGS}
 
 
-def test_the_wheel_puts_each_shard_where_it_was_simulated(wheel, workloads):
-    for name, workload in workloads.items():
-        graph = prepare(workload)
+def test_the_wheel_puts_each_shard_where_it_was_simulated(wheel, graphs):
+    for name, graph in graphs.items():
         task = next(task for task in graph.nodes if task.name == "y")
         found = product_of(case(wheel, name))["arguments"]
         for port, tensor in zip(("lhs", "rhs"), found, strict=True):
@@ -169,8 +182,26 @@ def test_dram_shards_lie_on_banks_and_l1_shards_may_end_in_a_short_row(wheel):
 
 def test_a_reshard_that_the_plan_inserted_is_a_move(wheel):
     found = case(wheel, "moved")
-    assert [call["op"] for call in found["calls"]] == ["to_layout", "matmul"]
-    assert (found["lhs"]["pages"], found["calls"][0]["out"]["pages"]) == ("ROW_MAJOR", "TILE")
+    there, multiply, back = found["calls"]
+    assert (there["op"], back["op"]) == ("to_memory_config", "to_memory_config")
+    assert found["lhs"]["layout"] == found["out"]["layout"] == "INTERLEAVED"
+    assert there["out"]["cores"] == [[x, 0] for x in range(4)]
+    assert multiply["out"]["cores"] == [[x, 0] for x in range(3)]
+    tilize, _ = case(wheel, "rows")["calls"]
+    assert (tilize["arguments"][0]["pages"], tilize["out"]["pages"]) == ("ROW_MAJOR", "TILE")
+    assert case(wheel, "moved into rows")["out"]["pages"] == "ROW_MAJOR"
+
+
+def test_minimal_matmul_has_its_own_names_for_blocks(wheel):
+    (call,) = case(wheel, "blocks")["calls"]
+    blocks = {"K_block_size": 3, "M_block_size": 4, "N_block_size": 8}
+    assert call["config"].items() >= (blocks | {"subblock_h": 1, "subblock_w": 2}).items()
+    assert product_of(case(wheel, "minimal"))["fused_activation"] == ["RELU"]
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_the_wheel_refuses_a_mistake(wheel, mistake):
+    assert MISTAKES[mistake] in wheel["cases"][str(mistake)]["error"]
 
 
 @pytest.mark.parametrize("kind", ACTIVATIONS)

@@ -92,7 +92,8 @@ def described(value):
 
 
 def stand_in(name, real, calls, *arguments, **keywords):
-    assert any(accepts(each, arguments, keywords) for each in signatures(real)), (name, keywords)
+    if not any(accepts(each, arguments, keywords) for each in signatures(real)):
+        raise TypeError(f"no overload of {name} takes {list(keywords)}")
     first, last = arguments[0], arguments[-1]
     like = keywords.get("output_tensor", first)
     unwrapped = {key: getattr(each, "values", each) for key, each in keywords.items()}

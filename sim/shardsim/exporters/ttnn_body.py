@@ -7,7 +7,6 @@ import numpy as np
 
 from shardsim.exporters import ttnn_configs as configs
 from shardsim.exporters.source import INDENT, Call, CallList, Code, comment, lines_of
-from shardsim.ops.copies import Reshard
 from shardsim.ops.elementwise import Elementwise
 from shardsim.ops.functions import Activation
 from shardsim.ops.matmul.plan import MatmulPlan
@@ -30,20 +29,18 @@ class Body:
         self.inputs: dict[str, tuple[Layout, Call]] = {}
         self._task, self._problem = task, task.plan.split.problem
         self._sources = {
-            each.tensors[OUTPUT]: each.tensors["input"]
-            for each in inserted
-            if isinstance(each.op, Reshard)
+            each.tensors[OUTPUT]: each.tensors["input"] for each in inserted if not each.is_sequel
         }
         for each in (task, *inserted):
             for _, rule, fix in each.broken_rules:
-                self._say(f"TT-NN would refuse this, since {rule}; {fix}.")
-        self._matmul()
+                self._say(f"TT-NN would refuse this as simulated, since {rule}; {fix}.")
+        self._matmul(task.plan.split.numerics.activation)
         for each in inserted:
-            if isinstance(each.op, Elementwise):
-                self._sequel(each, each.op)
+            if each.is_sequel:
+                self._sequel(each)
         self.lines.append(f"{INDENT}return {_OUT}")
 
-    def _matmul(self) -> None:
+    def _matmul(self, activation: Activation | None) -> None:
         tensors, program = self._task.tensors, self._task.settings["program"]
         for port in ("lhs", "rhs", "bias", "init"):
             if port in tensors:
@@ -53,7 +50,6 @@ class Body:
         shape = (*np.broadcast_shapes(lhs, rhs), sizes["m"], sizes["n"])
         is_transposed = self._problem.maps[OUT] == "nm" and 1 not in shape[-2:]
         needs_reshape = not is_transposed and _significant(shape) != _significant(out.type.shape)
-        activation = (keys := program.get("fused_activation")) and Activation.parse(keys)
         # An activation comes after init, and the reuse program has no place for one.
         fuses = "init" not in tensors and program["kind"] != "reuse"
         memory = self._memory(out)
@@ -70,6 +66,8 @@ class Body:
         if needs_reshape:
             self._extra("vector output")
             self._set(_OUT, Call("ttnn.reshape", _OUT, out.type.shape, memory_config=memory))
+        elif not is_transposed and shape != out.type.shape:  # which moves no bytes
+            self._set(_OUT, Call("ttnn.reshape", _OUT, out.type.shape))
         after = CallList([configs.unary(activation)]) if activation and not fuses else None
         if "init" in tensors:
             self._extra("init")
@@ -96,10 +94,9 @@ class Body:
         fused = configs.unary(activation, in_program_config=not is_minimal) if activation else None
         keywords: dict[str, Any]
         if is_minimal:
-            for port, transposes in (("lhs", transpose_a), ("rhs", transpose_b)):
-                if transposes:
-                    self._extra("transposed input in this program")
-                    self._set(port, Call("ttnn.transpose", Code(port), -2, -1))
+            if transpose_b:  # and the program refuses a transposed lhs
+                self._extra("transposed rhs in this program")
+                self._set("rhs", Call("ttnn.transpose", Code("rhs"), -2, -1))
             function, config = "experimental.minimal_matmul", configs.program_config(program, None)
             keywords = {"bias_tensor": bias, "fused_activation": fused, "config": config}
         else:
@@ -155,18 +152,19 @@ class Body:
             return batch if port == "lhs" else ()
         return (1,) * len(batch) if port == "lhs" and "b" not in lhs else batch
 
-    def _sequel(self, task: Task, op: Elementwise) -> None:
-        """Writes an op that finishes the output: the addition of the bias, or an activation."""
+    def _sequel(self, task: Task) -> None:
+        """Writes an op that finishes the output: a move, an activation or adding the bias."""
+        so_far, *bias = (task.tensors[port] for port in task.context.names)
         out = task.tensors[OUTPUT].layout
-        if op.fn.function.operands == 1:
-            chain = CallList([configs.unary(op.fn)])
+        if not isinstance(task.op, Elementwise):
+            self._move(_OUT, so_far.layout, out)
+        elif bias:
+            self._bring("bias", *bias)
+            keywords = {"dtype": configs.DTYPES[out.type.dtype], "memory_config": self._memory(out)}
+            self._set(_OUT, Call("ttnn.add", _OUT, Code("bias"), **keywords))
+        else:
+            chain = CallList([configs.unary(task.op.fn)])
             self._set(_OUT, Call("ttnn.unary_chain", _OUT, chain, memory_config=self._memory(out)))
-            return
-        name = self._task.context.names["bias"]
-        port = next(port for port, each in task.context.names.items() if each == name)
-        self._bring("bias", task.tensors[port])
-        keywords = {"dtype": configs.DTYPES[out.type.dtype], "memory_config": self._memory(out)}
-        self._set(_OUT, Call(f"ttnn.{op.fn.kind}", _OUT, Code("bias"), **keywords))
 
     def _bring(self, port: str, tensor: Tensor) -> None:
         """Declares an input where it lies before this op, and moves it to where it is used."""
@@ -174,23 +172,27 @@ class Body:
         if source.placement.cuts != tensor.placement.cuts:
             self._say(f"The plan first moves {port} between chips, which is not shown.")
             source = tensor
-        before, after = source.layout, tensor.layout
+        layout = source.layout
         keywords = Call(
             "dict",
-            dtype=configs.DTYPES[before.type.dtype],
-            layout=configs.TILES if before.tiled else configs.ROWS,
-            memory_config=self._memory(before),
+            dtype=configs.DTYPES[layout.type.dtype],
+            layout=configs.pages(layout),
+            memory_config=self._memory(layout),
         )
-        self.inputs[port] = before, keywords
-        if source is tensor:
-            return
-        if not before.tiled:
-            if before.sharded:  # its shards need not be whole tiles
-                self._set(port, Call("ttnn.to_memory_config", Code(port), configs.DRAM))
+        self.inputs[port] = layout, keywords
+        if source is not tensor:
+            self._move(Code(port), layout, tensor.layout)
+
+    def _move(self, variable: Code, before: Layout, after: Layout) -> None:
+        """Writes a reshard. It changes pages while interleaved, as row shards may cut tiles."""
+        if before.tiled != after.tiled:
+            if before.sharded:
+                self._set(variable, Call("ttnn.to_memory_config", variable, configs.DRAM))
             memory = configs.DRAM if after.sharded else self._memory(after)
-            self._set(port, Call("ttnn.to_layout", Code(port), configs.TILES, memory_config=memory))
-        if before.tiled or after.sharded:
-            self._set(port, Call("ttnn.to_memory_config", Code(port), self._memory(after)))
+            pages = configs.pages(after)
+            self._set(variable, Call("ttnn.to_layout", variable, pages, memory_config=memory))
+        if before.tiled == after.tiled or after.sharded:
+            self._set(variable, Call("ttnn.to_memory_config", variable, self._memory(after)))
 
     def _memory(self, layout: Layout) -> Code | Call:
         if configs.lacks_memory_config(layout):

@@ -10,7 +10,6 @@ from shardsim.ops.functions import FunctionCall
 from shardsim.tensors.layout import Layout
 
 DRAM = Code("ttnn.DRAM_MEMORY_CONFIG")
-TILES, ROWS = Code("ttnn.TILE_LAYOUT"), Code("ttnn.ROW_MAJOR_LAYOUT")
 DTYPES = {  # those that its matmuls take
     "f32": Code("ttnn.float32"),
     "bf16": Code("ttnn.bfloat16"),
@@ -37,6 +36,10 @@ _PROGRAMS = {
     "reuse": ("MatmulMultiCoreReuseProgramConfig", _SHARES),
     "minimal": ("MinimalMatmulConfig", _BLOCKS),
 }
+
+
+def pages(layout: Layout) -> Code:
+    return Code("ttnn.TILE_LAYOUT" if layout.tiled else "ttnn.ROW_MAJOR_LAYOUT")
 
 
 def memory_config(layout: Layout, floor: FloorPlan) -> Code | Call:

@@ -13,7 +13,7 @@ from functools import partial
 import pytest
 
 import shardsim
-from shardsim.explore import explain, trials, workers
+from shardsim.explore import trials, workers
 from shardsim.explore.trials import Trials, figures_of
 from shardsim.explore.workers import ThisProcess
 from support import WAITING
@@ -101,7 +101,7 @@ def test_tuning_again_starts_no_worker_and_no_folder_means_no_files(cli, tmp_pat
 def test_explain_answers_alike_on_workers_on_its_own_and_from_its_folder(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(explain, "_WORTH_WORKERS_S", float("inf"))
+    monkeypatch.setattr(trials, "_WORTH_WORKERS_S", float("inf"))
     with monkeypatch.context() as patch:
         patch.delattr(ThisProcess, "submit")
         on_workers = answer_and_reused(cli("explain", "w.yaml", "--jobs", "2", "--out", "out")[1])

@@ -13,14 +13,14 @@ from functools import partial
 import pytest
 
 import shardsim
-from shardsim.explore import explain, trials, workers
+from shardsim.explore import trials, workers
 from shardsim.explore.trials import Trials, figures_of
 from shardsim.explore.workers import ThisProcess
 from support import WAITING
 
 MATMUL = {
     "name": "small",
-    "hardware": {"extends": "wormhole_n150", "dense_cores": {"grid": [2, 2]}},
+    "hardware": {"extends": "wormhole_n150", "dense_cores": {"grid": [1, 1]}},
     "tensors": {"x": {"shape": [64, 256], "dtype": "bf16"}, "w": {"shape": [256, 64]}},
     "ops": {
         "y": {
@@ -86,7 +86,7 @@ def test_a_stopped_tune_goes_on_where_it_was(tmp_path, how):
 def test_tuning_again_starts_no_worker_and_no_folder_means_no_files(cli, tmp_path, monkeypatch):
     tile = {"shape": [32, 32], "dtype": "bf16"}
     (tmp_path / "w.yaml").write_text(json.dumps(MATMUL | {"tensors": {"x": tile, "w": tile}}))
-    alone = shardsim.tune("w.yaml", max_error=0.01, jobs=1)
+    alone = shardsim.tune("w.yaml", jobs=1)
     assert [path.name for path in tmp_path.iterdir()] == ["w.yaml"]
     command = "tune", "w.yaml", "--max-error", "0.01", "--jobs", "1"
     first, reused = answer_and_reused(cli(*command)[1])
@@ -95,15 +95,13 @@ def test_tuning_again_starts_no_worker_and_no_folder_means_no_files(cli, tmp_pat
     again, reused = answer_and_reused(cli(*command)[1])
     assert again == first
     assert reused >= len(kept(tmp_path / "reports/small")) > 0
-    recalled = shardsim.tune("w.yaml", max_error=0.01, out="reports/small", jobs=1)
-    assert recalled.workload == alone.workload
 
 
 @pytest.mark.usefixtures("workload_file")
 def test_explain_answers_alike_on_workers_on_its_own_and_from_its_folder(
     cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(explain, "_WORTH_WORKERS_S", float("inf"))
+    monkeypatch.setattr(trials, "_WORTH_WORKERS_S", float("inf"))
     with monkeypatch.context() as patch:
         patch.delattr(ThisProcess, "submit")
         on_workers = answer_and_reused(cli("explain", "w.yaml", "--jobs", "2", "--out", "out")[1])

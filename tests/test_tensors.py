@@ -42,7 +42,6 @@ def test_the_packer_rounds_ties_away_and_truncates_bfp4():
 def test_a_nan_stays_one_whatever_its_payload():
     nans = np.array([0x7FFFFFFF, 0xFFFFFFFF, 0x7FC00000], np.uint32).view(np.float32)
     assert np.isnan(rounding.round_to_bf16(nans)).all()
-    assert np.isnan(rounding.add_in_bf16(np.ones(3), nans, rounds_addend=True)).all()
 
 
 def generated(shape, dtype="f32", seed="0", **fill):

@@ -26,13 +26,13 @@ from silicon.case import predict_all
 # The keys of each stage, as a pattern, and its families. A key belongs to the first that matches.
 STAGES = [
     (
-        r"^noc\.|barrier|\.(l1_read|l1_write|multicast|retarget)$",
+        r"^noc\.(?!buffer)|barrier|\.(l1_read|l1_write|multicast|retarget)$",
         ("noc_unicast", "noc_multicast", "traces"),
     ),
     (r"^dram\..*(latency|write_gap)|\.dram_(read|write)$", ("dram_streams",)),
     (r"tilize|\.embedding$", ("embedding",)),
     (r"^sparse_cores\.", ("tpu_gather",)),
-    (r"", ("dram_sharded", "multicast", "multicast_unrecorded")),
+    (r"", ("dram_sharded", "multicast", "multicast_unrecorded", "reuse_minimal", "tpu_matmul")),
 ]
 ORDER = (0, 1, 4, 2, 3)  # embeddings come after matmuls, which settle a kernel's start-up
 STEPS = 3
@@ -57,11 +57,11 @@ def sample(cases: list, families: tuple[str, ...], most: int) -> list:
     return [case for family in by_family.values() for case in family[:most]]
 
 
-def scaled(value: float, log_factor: float) -> float:
+def scaled(key: str, value: float, log_factor: float) -> float:
     """A share such as an efficiency moves by its distance from 1, and so never passes it."""
     if isinstance(value, int):
         return round(value * np.exp(log_factor))
-    if value < 1:
+    if value < 1 and key.endswith("efficiency"):
         return round(1 - (1 - value) * float(np.exp(log_factor)), 3)
     return float(f"{value * np.exp(log_factor):.3g}")
 
@@ -78,7 +78,7 @@ def fit_stage(cases: list, keys: list[str], values: dict, path: Path) -> dict:
         )
 
     def moved(start: dict, steps: dict) -> dict:
-        return start | {key: scaled(start[key], step) for key, step in steps.items()}
+        return start | {key: scaled(key, start[key], step) for key, step in steps.items()}
 
     current = errors(values)
     responses = np.array([errors(moved(values, {key: PROBE})) - current for key in keys]).T / PROBE
@@ -114,7 +114,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("file", type=Path, help="a hardware file")
-    parser.add_argument("--chip", required=True, help="wormhole, blackhole, tpu_v5p or tpu_7x")
+    parser.add_argument(
+        "--chip", required=True, help="wormhole, blackhole, tpu_v5p, tpu_v6e or tpu_7x"
+    )
     parser.add_argument("--data", type=Path, default=DEFAULT_FOLDER, metavar="DIR")
     parser.add_argument("--cases", type=int, default=40, help="the most from each family")
     parser.add_argument(

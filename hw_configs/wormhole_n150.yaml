@@ -23,8 +23,10 @@ dense_cores:
   unpack_bytes_per_cycle: 80      # published: ISA, for both unpackers together
   pack_bytes_per_cycle: 64        # published: ISA
   pack_add_bytes_per_cycle: 32    # published: ISA
-  product_cycles: 2.04            # assumed: as fitted on Blackhole
-  subblock_cycles: 45.8           # assumed: as fitted on Blackhole
+  product_cycles: 0.5             # assumed: as fitted on Blackhole
+  pass_cycles: 2.5                # fitted: the matrix unit's set-up for each pass over two tiles
+  subblock_cycles: 30.0           # assumed: as fitted on Blackhole
+  reload_cycles: 30.0             # assumed: as fitted on Blackhole
   step_cycles: 122                # assumed: as fitted on Blackhole
   tilize_cycles: 51.2             # assumed: as fitted on Blackhole
   vector_lanes: 32                # published: ISA
@@ -43,7 +45,7 @@ dense_cores:
   start_cycles: 613               # fitted: a kernel's prologue
   barrier_cycles: 35.2            # fitted: noticing that the last answer is back
   handshake_cycles: 30.5          # fitted: polling and resetting a semaphore
-  zeroing_cycles: 3.3             # fitted: storing one value of padding in L1
+  zeroing_cycles: 4.5             # fitted: storing one value of padding in L1
   issue_cycles:
     l1_read: 23.3                 # fitted
     l1_write: 22                  # fitted
@@ -51,7 +53,8 @@ dense_cores:
     dram_write: 25.4              # fitted
     multicast: 24.4               # fitted
     retarget: 12.8                # fitted: working out a new target's address
-    matmul: 59.7                  # fitted
+    matmul: 45.0                  # fitted
+    uneven_interleave: 10.0       # assumed: as fitted on Blackhole
     embedding: 31.6               # fitted
     stream: 35                    # assumed: a plain loop, as the microbenchmarks
 

@@ -124,10 +124,12 @@ def _assume_blocking(row: dict, op: dict, lhs: dict) -> None:
     elif row["chip"] == "blackhole" and not row["device_cores"] and cores <= 20:
         program["grid"] = _SMALL_GRIDS[20]  # a profile that never uses more than 20 cores
     elif row["in0_mem"].endswith("sharded"):
-        # A sharded model: the shards fill the cores that were used, and a K step is one shard.
+        # A sharded model: the shards fill the cores that were used, and linear layers name them.
         if row["program"] == "mcast_2d":
             rows = min(int(row["M"]) // _TILE, 8)
             program["grid"] = [max(cores // rows, 1), rows]
+        elif row["program"] == "mcast_1d" and row["bias"] == "1":
+            program |= {"kind": None, "mcast_in0": None, "grid": [min(cores, 8), -(-cores // 8)]}
         elif row["program"] == "reuse":
             lhs["memory"]["shards"] = op["memory"]["shards"] = cores
     elif int(row["batch"]) > 1 and row["program"] != "reuse":

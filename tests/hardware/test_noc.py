@@ -79,6 +79,20 @@ def test_an_answer_on_a_torus_completes_the_ring():
     assert report.links["noc[0].node[1,3].south"].acks == 1
 
 
+def test_a_request_passes_another_readers_data_where_lanes_share_a_link():
+    # Both readers are in one row of the torus, so each one's requests cross the other's data.
+    def gb_per_s(short_packets_pass):
+        read = {"bytes": 16384, "count": 64, "in_flight": 2}
+        readers = [script([x, 9], {"read": read | {"channel": c}}) for x, c in ((0, 0), (7, 4))]
+        report = run_scripts(
+            *readers, hardware="blackhole_p150", noc__short_packets_pass=short_packets_pass
+        )
+        return 64 * 16384 / report.time_ns
+
+    # The card gave each about 62 GB/s, in tt-metal pull request 47885.
+    assert gb_per_s(False) < 50 < 58 < gb_per_s(True) <= 64
+
+
 def test_issue_cycles_pace_small_requests():
     report = run_scripts(script([0, 0], write([1, 0], FLIT, count=10), issue_cycles=20))
     assert report.cycles == 10 * 20 + trip(1, 2) + trip(1, 1)
@@ -175,12 +189,12 @@ scripts = st.fixed_dictionaries(
     st.lists(scripts, min_size=1, max_size=3),
     st.sampled_from(["mesh", "torus"]),
     st.integers(1, 40),
+    st.booleans(),
 )
-def test_any_traffic_drains_and_is_accounted_for(scripts, topology, buffer_flits):
+def test_any_traffic_drains_and_is_accounted_for(scripts, topology, buffer_flits, passes):
     """The run itself refuses to end on a deadlock or on a lost byte."""
-    report = run_scripts(
-        *scripts, noc__topology=topology, noc__buffer_flits=buffer_flits, dram__channels=3
-    )
+    noc = {"topology": topology, "buffer_flits": buffer_flits, "short_packets_pass": passes}
+    report = run_scripts(*scripts, dram__channels=3, **{f"noc__{k}": v for k, v in noc.items()})
     injected = sum(
         link.payload_bytes for link in report.links.values() if link.direction == "inject"
     )

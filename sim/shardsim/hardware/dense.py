@@ -10,6 +10,7 @@ from shardsim.config.integers import round_up
 from shardsim.hardware.arithmetic import arithmetic_of
 from shardsim.hardware.spec import DenseCores, FidelityName, Hardware
 from shardsim.tensors.dtypes import TILE, DTypeName, tile_bytes
+from shardsim.tensors.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,15 @@ def padded_results(core: DenseCores, rows: int, columns: int) -> int:
     """
     height, width, side = rows * TILE, columns * TILE, core.array[1]
     return min(height * round_up(width, side), width * round_up(height, side))
+
+
+def tile_issue_cycles(core: DenseCores, layout: Layout) -> float:
+    """Returns what a matmul's software spends on asking for one tile of a tensor."""
+    costs, holders = core.issue_cycles, len(layout.holders)
+    if layout.sharded:  # in DRAM a shard's tiles follow each other, so no address is worked out
+        return costs.dram_read if layout.buffer == "dram" else costs.matmul
+    # Finding a tile's holder takes a mask if they number a power of two, and else a division.
+    return costs.matmul + (costs.uneven_interleave if holders.bit_count() > 1 else 0)
 
 
 def load(core: DenseCores, tiles: int, dtype: DTypeName) -> Stages:

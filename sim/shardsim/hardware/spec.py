@@ -51,6 +51,7 @@ class IssueCycles(Settings):
     multicast: Cycles = 8
     retarget: Cycles = 0
     matmul: Cycles = 8
+    uneven_interleave: Cycles = 0
     embedding: Cycles = 8
     stream: Cycles = 8
 
@@ -77,6 +78,7 @@ class DenseCores(Settings):
     product_cycles: Cycles = 0
     pass_cycles: Cycles = 0
     subblock_cycles: Cycles = 8
+    reload_cycles: Cycles = 0
     step_cycles: Cycles = 16
     tilize_cycles: Cycles = 16
     vector_lanes: Count = 32
@@ -161,6 +163,7 @@ class Noc(Settings):
     header_flits: Annotated[Index, Field(le=1024)] = 1
     packet_bytes: PacketBytes = 4096
     buffer_flits: Count = 32
+    short_packets_pass: bool = False
     hop_cycles: Annotated[Count, Field(le=10**6)] = 2
     port_cycles: Annotated[Count, Field(le=10**6)] = 2
     l1_latency_cycles: NocCycles = 4

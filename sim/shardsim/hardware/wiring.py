@@ -246,6 +246,7 @@ def _settings(topology: Topology) -> Any:
         header_flits=noc.header_flits,
         packet_bytes=noc.packet_bytes,
         link_flit_ps=round(hardware.cycle_ps / noc.link_efficiency),
+        passing_flits=noc.header_flits + 1 if noc.short_packets_pass else 0,
         read_flit_ps=round(hardware.cycle_ps / noc.read_efficiency),
         l1_latency_ps=noc.l1_latency_cycles * hardware.cycle_ps,
         chip_link_ps_per_mib=_ps_per_mib(hardware.interconnect.link_gb_per_s),

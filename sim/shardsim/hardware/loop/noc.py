@@ -4,8 +4,8 @@ A packet's head goes on as soon as it arrives (cut-through), while the link stay
 tail is across. A link serves its input lanes round-robin, and only a packet whose lane ahead has
 room. A lane with any room takes a whole packet, so one longer than the buffer still fits.
 
-Real lanes share a link flit by flit. That matters most to a request, an acknowledgement or a flag,
-so a packet that short passes one that is bound for another lane, and holds it up by its own length.
+Where lanes share a link flit by flit, that matters most to a request, an acknowledgement or a flag.
+So a packet that short may pass one that is bound for another lane, and delays it by its own length.
 
 No cycle of full lanes can form. Replies have their own lanes and are always consumed; a packet
 changes lane at a ring's dateline; packets leaving a chip keep apart from those arriving; and a
@@ -138,7 +138,7 @@ def request_link(s: State, lane_id: int, now_ps: int) -> int:
 def _can_pass(s: State, link: Link, lane: Lane, now_ps: int) -> bool:
     """Returns whether a lane's first packet can slip between the flits of the one on a link."""
     return (
-        s.packets[lane.first].flits <= s.loop[0].header_flits + 1
+        s.packets[lane.first].flits <= s.loop[0].passing_flits
         and now_ps < link.passable_until_ps
         and lane.next_lane != link.granted_lane
         and lane.next_lane != NONE

@@ -127,9 +127,7 @@ def complete(s: State, packet_id: int, now_ps: int) -> None:
     if packet.kind == READ:
         _set_payload(s, packet, DATA, packet.size_bytes)
         if packet.channel == NONE:
-            packet.stream_ps = max(
-                packet.link_ps, _round_to_cycle_ps(s, packet.flits * loop.read_flit_ps)
-            )
+            packet.stream_ps = max(packet.link_ps, packet.flits * loop.read_flit_ps)
     else:
         _set_payload(s, packet, ACK, 0)
     _set_destination(s, packet, transfer.port)
@@ -182,15 +180,8 @@ def _set_payload(s: State, packet: Packet, kind: int, payload_bytes: int) -> Non
     packet.kind = kind
     packet.payload_bytes = payload_bytes
     packet.flits = max(1, loop.header_flits + ceil_div(payload_bytes, loop.flit_bytes))
-    packet.link_ps = _round_to_cycle_ps(s, packet.flits * loop.link_flit_ps)
+    packet.link_ps = packet.flits * loop.link_flit_ps
     packet.stream_ps = packet.link_ps
-
-
-@step
-def _round_to_cycle_ps(s: State, time_ps: int) -> int:
-    """Rounds a time to the nearest whole cycle."""
-    cycle_ps = s.loop[0].cycle_ps
-    return (time_ps + cycle_ps // 2) // cycle_ps * cycle_ps
 
 
 @step

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 
+from simpy import Event
+
+from shardsim.hardware.dense import tile_issue_cycles
 from shardsim.ops.matmul.costs import Costs
 from shardsim.ops.matmul.kernels import SLOTS, Tiles
 from shardsim.ops.matmul.problem import LHS, RHS
@@ -17,7 +20,7 @@ from shardsim.ops.plan import OUTPUT, Tensors
 from shardsim.runtime.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.runtime.launch import Launch
 from shardsim.runtime.sync import RingBuffer, Semaphore
-from shardsim.tensors.tensor import Requests, requests
+from shardsim.tensors.tensor import Requests, Tensor, requests
 
 _PORTS = ("lhs", "rhs")
 
@@ -64,7 +67,7 @@ class _ChipChains:
         self.result_rows = {core: launch.semaphore() for core in cores}
 
     def start(self, chip: int) -> None:
-        start = partial(self.launch.start, chip, issue_cycles=self.cores.issue_cycles.matmul)
+        start = partial(self.launch.start, chip)
         for share in self.split.shares:
             for operand in (LHS, RHS):
                 role = "writer" if operand == self.split.writer else "reader"
@@ -117,9 +120,9 @@ class _ChipChains:
             depth = slice(position * k_step, (position + 1) * k_step)
             lhs, rhs = self.tiles.lhs[0], self.tiles.rhs[0]
             pages = lhs[block.rows, depth] if operand == LHS else rhs[depth, block.columns]
-            yield kernel.read_and_wait(tensor.away_from(kernel.core, pages.reshape(-1, 3)))
+            yield self._read(kernel, tensor, pages)
         else:
-            asked = links[link.before].asked
+            asked, kernel.issue_cycles = links[link.before].asked, self.cores.issue_cycles.l1_write
             kernel.signal(link.before, lambda _: asked.give(), self.cores.handshake_cycles)
             yield kernel.wait(link.flag.take(), "noc")
         link.slots.push()
@@ -131,17 +134,23 @@ class _ChipChains:
                 links[link.after].flag,
             )
             sizes = [k_step * row_bytes] if operand == LHS else [row_bytes] * k_step
+            kernel.issue_cycles = self.cores.issue_cycles.l1_write
             writes = requests(link.after, 0, [*sizes, FLAG_BYTES])
             yield kernel.issue(writes, write=True, landed=lambda _: flag.give())
 
+    def _read(self, kernel: Kernel, tensor: Tensor, tiles: Requests) -> Event:
+        kernel.issue_cycles = tile_issue_cycles(self.cores, tensor.layout)
+        return kernel.read_and_wait(tensor.away_from(kernel.core, tiles.reshape(-1, 3)))
+
     def _read_bias(self, kernel: Kernel, block: _Block) -> Steps:
         if bias := self.tensors.get("bias"):
-            yield kernel.read_and_wait(bias.away_from(kernel.core, bias.tiles[0, block.columns]))
+            yield self._read(kernel, bias, bias.tiles[0, block.columns])
             self.biases[kernel.core].give()
 
     def _store(self, kernel: Kernel, block: _Block) -> Steps:
         """Returns once a block of results is on its way, a row of tiles at a time."""
         rows: Requests = self.tiles.out[0, block.rows, block.columns]
+        kernel.issue_cycles = tile_issue_cycles(self.cores, self.tensors[OUTPUT].layout)
         for row in range(self.split.blocking.block[0]):
             yield kernel.wait(self.result_rows[kernel.core].take(), "buffer")
             pages = self.tensors[OUTPUT].away_from(kernel.core, rows[row : row + 1].reshape(-1, 3))

@@ -79,7 +79,7 @@ class Costs:
             return numerics.hardware.dense_cores.step_cycles + count * stages.cycles
 
         rows, columns = blocking.block
-        row_cycles = columns * numerics.final_pass(1).cycles
+        row_cycles = columns * numerics.final_pass_of_one_tile().cycles
         return cls(step(first=True), step(first=False), step(first=False), [row_cycles] * rows)
 
     def block_cycles(self, steps: int) -> float:

@@ -10,6 +10,7 @@ from operator import add
 
 import numpy as np
 
+from shardsim.hardware.dense import tile_issue_cycles
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.hardware.link_loads import Shares, link_loads
 from shardsim.hardware.spec import Hardware
@@ -21,6 +22,8 @@ from shardsim.tensors.dtypes import TILE
 from shardsim.tensors.layout import Layout
 
 _PORTS = ("lhs", "rhs")
+# The simulation keeps the busiest link about this busy, since full buffers hold its traffic up.
+_CROWDED_LINK_SHARE = 0.88
 
 
 def least_cycles(split: WorkSplit, tensors: Arrangements) -> float:
@@ -60,6 +63,8 @@ def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
     writing = max(out.own_cycles + (len(costs.results) - 1) * out.latency_cycles, _together(out))
     storing = max(sum(costs.results) + writing / len(costs.results), costs.results[0] + writing)
     rest = (split.steps - 1) * step + costs.last_step + storing + out.latency_cycles
+    if split.zeroing_cycles:
+        rest += split.blocking.held[0] * (lhs.latency_cycles + split.zeroing_cycles)
     first = flows.filling_cycles + rest
     # By now the reader is a step ahead, unless it or the memory is what holds the others up.
     later = max(rhs.cycles + rest, split.steps * reading + _together(out))
@@ -172,7 +177,7 @@ class _Flows:
         """Returns the flow in which each of some cores reads or writes so many single tiles."""
         hardware, dram = self.floor.hardware, self.floor.hardware.dram
         tile_cycles = layout.page_bytes / _link_rate(hardware)
-        own = tiles * max(hardware.dense_cores.issue_cycles.matmul, tile_cycles)
+        own = tiles * max(tile_issue_cycles(hardware.dense_cores, layout), tile_cycles)
         latency, dram_cycles = self._round_trip_cycles + hardware.dense_cores.barrier_cycles, 0.0
         if layout.buffer == "dram":
             access_ns = dram.write_latency_ns if write else dram.read_latency_ns + dram.activate_ns
@@ -184,7 +189,8 @@ class _Flows:
             latency += access_ns * hardware.clock_mhz / 1000 + each
             dram_cycles = total_tiles * busiest_share * each
         shares = link_loads(self.floor).of(cores, layout.holders, network, write=write)
-        return _Flow(latency, own, sending_cycles, dram_cycles, shares * total_tiles * tile_cycles)
+        link_cycles = shares * (total_tiles * tile_cycles / _CROWDED_LINK_SHARE)
+        return _Flow(latency, own, sending_cycles, dram_cycles, link_cycles)
 
     def _busiest_share(self, operand: int, layout: Layout) -> float:
         """Returns the share of a K step's tiles that lie in the holder with the most of them."""
@@ -212,7 +218,7 @@ class _Flows:
     def _handshake_cycles(self) -> float:
         hardware, feeds = self.floor.hardware, self.split.feeds
         software = 2 * hardware.dense_cores.handshake_cycles
-        software += 3 * hardware.dense_cores.issue_cycles.matmul
+        software += 3 * hardware.dense_cores.issue_cycles.multicast
         if isinstance(self.split, ChainSplit):
             return software
         receivers = max(len(each[0].rectangle) for each in feeds)

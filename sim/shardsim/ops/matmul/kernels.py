@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from shardsim.hardware.dense import tile_issue_cycles
 from shardsim.ops.matmul.costs import Costs
 from shardsim.ops.matmul.problem import LHS, OUT, RHS
 from shardsim.ops.matmul.split import Blocking, Feed, Share, WorkSplit
@@ -17,7 +18,6 @@ from shardsim.runtime.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.runtime.launch import Launch
 from shardsim.runtime.recorder import Wait
 from shardsim.runtime.sync import RingBuffer, Semaphore
-from shardsim.tensors.dtypes import TILE
 from shardsim.tensors.tensor import Requests, Tensor
 
 SLOTS = 2  # of a buffer, so that one block can arrive while another is in use
@@ -98,25 +98,20 @@ class ChipKernels:
         self.split, self.dataflow, self.tensors = split, dataflow, tensors
         self.tiles, self.costs, self.launch = tiles, costs, launch
         self.hardware = split.numerics.hardware
-        spare_values = TILE * (-split.problem.sizes["k"] % TILE)  # in a tile at the end of K
-        self.zeroing_cycles = spare_values * self.hardware.dense_cores.zeroing_cycles
         self.shares = {share.core: share for share in split.shares}
         self.results = {core: launch.semaphore() for core in self.shares}
         self.stored = {core: launch.semaphore() for core in self.shares}
         self.inlets = [self._inlets(LHS, SLOTS), self._inlets(RHS, dataflow.weight_slots)]
 
     def start(self, chip: int) -> None:
-        costs, rhs = self.hardware.dense_cores.issue_cycles, self.tensors["rhs"].layout
-        start = partial(self.launch.start, chip, issue_cycles=costs.matmul)
-        # A shard's tiles follow each other in one channel, so no address has to be worked out.
-        rhs_issue_cycles = costs.dram_read if rhs.sharded and rhs.buffer == "dram" else costs.matmul
+        start = partial(self.launch.start, chip)
         for core in self.inlets[LHS]:
             share = self.shares.get(core)
             network = share.networks[LHS] if share else 1
             start(core, "reader", self._read, network=network, share=0 if share else 1)
         for core, share in self.shares.items():
             writer, network = partial(self._write, share), share.networks[RHS]
-            start(core, "writer", writer, network=network, issue_cycles=rhs_issue_cycles)
+            start(core, "writer", writer, network=network)
             start(core, "compute", self._compute, share=1)
             self.launch.work_planned += len(self.split.blocks(core)) * self.split.steps
 
@@ -126,13 +121,14 @@ class ChipKernels:
         inlet, in_shards = inlets[kernel.core], tensor.layout.in_l1_shards
         receives = kernel.core in inlet.feed.receivers
         multicasts = any(core != kernel.core for core in inlet.feed.receivers)
-        handshake_cycles = self.hardware.dense_cores.handshake_cycles
+        cores = self.hardware.dense_cores
+        read_cycles = tile_issue_cycles(cores, tensor.layout)
         for step, sender in enumerate(inlet.feed.senders[: len(blocks)]):
             if receives:
                 yield kernel.wait(inlet.slots.reserve(), "buffer")
             if kernel.core == sender:
-                block = blocks[step]
-                if operand == LHS and step == len(blocks) - 1 and self.zeroing_cycles:
+                block, kernel.issue_cycles = blocks[step], read_cycles
+                if operand == LHS and step == len(blocks) - 1 and self.split.zeroing_cycles:
                     yield from self._read_and_zero(kernel, block)
                 else:
                     yield kernel.read_and_wait(
@@ -141,7 +137,8 @@ class ChipKernels:
                 if multicasts:
                     yield from self._multicast(kernel, inlets, tensor, len(block))
             elif receives:
-                kernel.signal(sender, inlets[sender].count_ready, handshake_cycles)
+                kernel.issue_cycles = cores.issue_cycles.l1_write
+                kernel.signal(sender, inlets[sender].count_ready, cores.handshake_cycles)
                 yield kernel.wait(inlet.flag.take(), "multicast")
             if receives:
                 inlet.slots.push()
@@ -168,20 +165,23 @@ class ChipKernels:
         """Reads the last K step of lhs a row of tiles at a time, and clears each one's padding."""
         for row in block.reshape(-1, self.split.blocking.k_step, 3):
             yield kernel.read_and_wait(self._remote(kernel, self.tensors["lhs"], row))
-            yield kernel.work(self.zeroing_cycles, "overhead")
+            yield kernel.work(self.split.zeroing_cycles, "overhead")
 
     def _write(self, share: Share, kernel: Kernel) -> Steps:
         """Returns once every block of rhs has been passed on, and every result is in place."""
         tiles, (height, width) = self.tiles, self.split.blocking.block
-        for batch, row, column in self.split.blocks(kernel.core):
+        cores = self.hardware.dense_cores
+        for number, (batch, row, column) in enumerate(self.split.blocks(kernel.core)):
             rows = slice(share.row + row, share.row + row + height)
             columns = slice(share.column + column, share.column + column + width)
             if tiles.init is not None:
                 init = self._remote(kernel, self.tensors["init"], tiles.init[batch, rows, columns])
+                kernel.issue_cycles = tile_issue_cycles(cores, self.tensors["init"].layout)
                 yield kernel.read_and_wait(init)
             weights = tiles.inputs(RHS, batch, columns.start)
             yield from self.dataflow.bring_weights(self, kernel, weights)
-            if bias := self.tensors.get("bias"):
+            if self.split.reads_bias(number):
+                bias = self.tensors["bias"]
                 yield from self.bring(kernel, RHS, bias, bias.tiles[:1, columns])
             yield from self._store(kernel, tiles.out[batch, rows, columns])
         self.stored[kernel.core].give()
@@ -193,23 +193,23 @@ class ChipKernels:
         lhs, rhs = (inlets[kernel.core] for inlets in self.inlets)
         lhs_reason, rhs_reason, last_step = lhs.reason, rhs.reason, split.steps - 1
         yield kernel.work(self.hardware.dense_cores.matrix_start_cycles, "overhead")
-        for _ in split.blocks(kernel.core):
+        for number in range(len(split.blocks(kernel.core))):
             for step in range(split.steps):
                 yield kernel.wait(lhs.slots.front(), lhs_reason)
                 yield kernel.wait(rhs.slots.front(), rhs_reason)
                 if step < last_step:
                     yield kernel.work(costs.middle_step if step else costs.first_step)
                 else:
-                    yield from self._finish(kernel, rhs)
+                    yield from self._finish(kernel, rhs, awaits_bias=split.reads_bias(number))
                 lhs.slots.pop()
                 rhs.slots.pop()
                 self.launch.work_done += 1
         yield kernel.wait(self.stored[kernel.core].take(), "buffer")  # so its core is not idle yet
 
-    def _finish(self, kernel: Kernel, rhs: _Inlet) -> Steps:
+    def _finish(self, kernel: Kernel, rhs: _Inlet, *, awaits_bias: bool) -> Steps:
         """Does the last K step, which hands over results a subblock at a time."""
         yield kernel.work(self.costs.last_step)
-        if "bias" in self.tensors:
+        if awaits_bias:
             yield kernel.wait(rhs.slots.front(), rhs.reason)
             rhs.slots.pop()
         for cycles in self.costs.results:
@@ -227,6 +227,7 @@ class ChipKernels:
         yield kernel.work(self.hardware.dense_cores.handshake_cycles, "overhead")
         # A block that was read is in the sender's slot already. One from a shard has to loop back.
         loops_back = kernel.core in feed.receivers and tensor.layout.in_l1_shards
+        kernel.issue_cycles = self.hardware.dense_cores.issue_cycles.multicast
         sent = kernel.multicast(
             [tiles * tensor.layout.page_bytes, FLAG_BYTES] if tiles else [FLAG_BYTES],
             tuple(core for core in feed.rectangle if loops_back or core != kernel.core),
@@ -238,6 +239,8 @@ class ChipKernels:
 
     def _store(self, kernel: Kernel, block: Requests) -> Steps:
         """Returns once a block of results has been written."""
+        layout = self.tensors[OUTPUT].layout
+        kernel.issue_cycles = tile_issue_cycles(self.hardware.dense_cores, layout)
         for subblocks, part in self.dataflow.result_writes(self.split.blocking, block):
             yield kernel.wait(self.results[kernel.core].take(subblocks), "buffer")
             yield kernel.write_and_wait(self._remote(kernel, self.tensors[OUTPUT], part))

@@ -68,7 +68,7 @@ class Numerics:
         if first and self.has_init:
             stages += dense.load(core, count, self.out)
         if not first and self.reloads(last=last):
-            stages += dense.load(core, count, self.partial)
+            stages += dense.load(core, count, self.partial) + Stages(math=core.reload_cycles)
         if last and not self.has_final_pass:
             return stages + self._finish(count)
         adding = not first and not self.reloads(last=last)
@@ -80,6 +80,12 @@ class Numerics:
         if self.bias:
             loads += dense.load(core, tiles, self.bias)
         return loads + self._finish(tiles)
+
+    def final_pass_of_one_tile(self) -> Stages:
+        """Returns the cost of a tile in a loop that sets the matrix unit up only once."""
+        core, stages = self.hardware.dense_cores, self.final_pass(1)
+        handing_over = max(stages.unpack, core.subblock_cycles)
+        return Stages(stages.unpack, handing_over + self._finish(1).math, stages.pack)
 
     def rearrange(self, tiles: int, dtype: DTypeName) -> Stages:
         """Returns the cost of a pass that transposes tiles, or spreads one row over each."""

@@ -9,6 +9,7 @@ from shardsim.config.integers import ceil_div
 from shardsim.ops.common import runs
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.problem import LHS, RHS, Problem
+from shardsim.tensors.dtypes import TILE
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,12 @@ class WorkSplit:
         return self._block_counts[0] * math.prod(self.blocking.per_core)
 
     @property
+    def zeroing_cycles(self) -> float:
+        """Returns the time to clear the padding of one tile of lhs at the end of a ragged K."""
+        spare_values = TILE * (-self.problem.sizes["k"] % TILE)
+        return spare_values * self.numerics.hardware.dense_cores.zeroing_cycles
+
+    @property
     def steps(self) -> int:
         return ceil_div(self.problem.tiles("k"), self.blocking.k_step)
 
@@ -118,6 +125,15 @@ class WorkSplit:
     def _block_counts(self) -> tuple[int, ...]:
         batches = 1 if self.fuse_batch else self.problem.sizes["b"]
         return batches, *map(ceil_div, self.blocking.per_core, self.blocking.block)
+
+    def reads_bias(self, block_number: int) -> bool:
+        """Tells whether a block needs a bias that the core does not hold from the block before."""
+        return self.numerics.bias is not None and (block_number == 0 or self._moves_across)
+
+    @property
+    def _moves_across(self) -> bool:
+        """Tells whether a core's blocks cover different columns."""
+        return self.blocking.block[1] < self.blocking.per_core[1]
 
     def blocks(self, core: int) -> list[tuple[int, int, int]]:
         """Returns the batch of each of a core's blocks in turn, and its place within the share."""
@@ -151,6 +167,10 @@ class BatchSplit(WorkSplit):
     @property
     def _block_counts(self) -> tuple[int, ...]:
         return (max(map(len, self.numbers.values())),)
+
+    @property
+    def _moves_across(self) -> bool:
+        return self.blocking.block[1] < self.problem.tiles("n")
 
     def blocks(self, core: int) -> list[tuple[int, int, int]]:
         height, width = self.blocking.block

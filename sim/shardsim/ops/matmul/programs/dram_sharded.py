@@ -32,7 +32,7 @@ _LARGEST_DEFAULT_K_STEP = 8  # these two are the choices of tt-metal's own Llama
 _LARGEST_DEFAULT_GRID = 8
 _CROWDING = 8  # a shard of over one part in so many of L1 leaves too little for buffers
 _MOST_TUNED_WORKERS = 3  # for each channel
-_SHARD_COUNTS = (8, 16, 32, 64)  # of lhs; each stands for the largest divisor of K up to it
+_SHARD_COUNTS = (64, 32, 16, 8)  # of lhs; each stands for the largest divisor of K up to it
 
 
 class DramShardedKeys(ShareKeys):
@@ -129,8 +129,8 @@ class DramSharded(Program[DramShardedKeys]):
     def shardings(self) -> Iterator[Settings]:
         k_tiles = self.request.problem.tiles("k")
         cores = self.request.floor.hardware.dense_cores.count
-        for shards in sorted(
-            {largest_divisor(k_tiles, min(most, cores)) for most in _SHARD_COUNTS}
+        for shards in dict.fromkeys(
+            largest_divisor(k_tiles, min(most, cores)) for most in _SHARD_COUNTS
         ):
             yield {"layout": "width_sharded", "shards": shards}
 
@@ -199,7 +199,7 @@ def _stream_weights(kernels: ChipKernels, kernel: Kernel, blocks: Requests) -> S
     slots = kernels.inlets[RHS][kernel.core].slots
     per_packet = kernels.hardware.noc.packet_bytes // kernels.tensors["rhs"].layout.page_bytes
     per_request = largest_divisor(blocks.shape[1], per_packet)
-    arriving = None
+    kernel.issue_cycles, arriving = kernels.hardware.dense_cores.issue_cycles.dram_read, None
     for block in joined(blocks, per_request).reshape(len(blocks), -1, 3):
         yield kernel.wait(slots.reserve(), "buffer")
         earlier, arriving = arriving, kernel.read(block)

@@ -24,7 +24,9 @@ def ttnn_default(request: MatmulRequest, keys: ProgramKeys, memories: Memories) 
     if sharding := l1_sharding(request, memories):
         if problem.is_batched(RHS):
             return {"kind": "reuse"}
-        return {"kind": "mcast_2d" if sharding == "block_sharded" else "mcast_1d"}
+        if sharding == "block_sharded":
+            return {"kind": "mcast_2d"}
+        return {"kind": "mcast_1d"} | (_k_step_in_1d(request, keys.grid) if keys.grid else {})
     if problem.is_batched(RHS) and not problem.is_batched(LHS):
         return {"kind": "mcast_1d", "mcast_in0": False}
     if keys.grid and not problem.is_batched(RHS):
@@ -40,9 +42,13 @@ def _on_a_grid(request: MatmulRequest, grid: tuple[int, int]) -> Settings:
     m_tiles, k_tiles, n_tiles = map(problem.tiles, "mkn")
     rows = max(problem.sizes["b"], 1) * m_tiles
     if _is_narrow(rows, n_tiles) or 1 in (m_tiles, k_tiles, n_tiles):
-        k_step = largest_divisor(k_tiles, ceil_div(k_tiles, math.prod(grid)))
-        return {"kind": "mcast_1d", "mcast_in0": rows <= n_tiles, "in0_block_w": k_step}
+        return {"kind": "mcast_1d", "mcast_in0": rows <= n_tiles} | _k_step_in_1d(request, grid)
     return {"kind": "mcast_2d", "in0_block_w": largest_divisor(k_tiles, _K_STEP_ON_A_GRID)}
+
+
+def _k_step_in_1d(request: MatmulRequest, grid: tuple[int, int]) -> Settings:
+    k_tiles = request.problem.tiles("k")
+    return {"in0_block_w": largest_divisor(k_tiles, ceil_div(k_tiles, math.prod(grid)))}
 
 
 def _with_no_config(request: MatmulRequest, keys: ProgramKeys, room_bytes: int) -> Settings:

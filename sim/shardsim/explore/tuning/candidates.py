@@ -12,15 +12,17 @@ from shardsim.planning.graph import Task, TaskGraph
 
 IN_USE = Alternative("the settings in use", {})
 
-_ESTIMATE_MARGIN = 1.2  # over the least estimate, within which the estimates may be out of order
+_ESTIMATE_MARGIN = 1.3  # over the least estimate, within which the estimates may be out of order
 MOST_TRIALS = 8  # for an op, at one fidelity and with its output's memory left alone
 _MOST_TRIALS_ELSEWHERE = 2  # for each other memory of its output
-_MOST_TRIALS_ALIKE = 2  # that share out the work in the same way
+_MOST_TRIALS_ALIKE = 3  # that share out the work in the same way
 
 
 @dataclass(frozen=True)
 class Candidate:
     alternative: Alternative
+    family: object  # shared by those whose estimates are likely to be off by about as much
+    estimated_ns: float  # of the op in all its rounds
     least_ns: float  # of the whole workload
     rounding: str | None  # all that the op's values depend on
 
@@ -34,12 +36,10 @@ def candidates(
     """
     task = rounds[0]
     previews = Previews(graph, task, frees_results=False)
-    space = task.op.search_space(context_of(rounds), task.plan, any_fidelity=any_fidelity)
-    # An estimate knows nothing of errors or of the next op, so these are ranked apart.
-    groups: dict[tuple[str | None, str], list[tuple[int, Preview]]] = defaultdict(list)
-    for number, alternative in enumerate(space):
-        group = alternative.keys.get("fidelity"), str(alternative.keys.get("memory", ""))
-        groups[group] += ((number, preview) for preview in previews.of(alternative))
+    groups: dict[tuple[str | None, str], list[tuple[str, Preview]]] = defaultdict(list)
+    for each in task.op.search_space(context_of(rounds), task.plan, any_fidelity=any_fidelity):
+        sharing = str(each.keys.get("program"))
+        groups[_group_of(each)] += ((sharing, preview) for preview in previews.of(each))
     if not (count := sum(map(len, groups.values()))):
         return [], 0
     in_use = list(previews.of(IN_USE))  # or none, if they break a rule
@@ -49,28 +49,37 @@ def candidates(
         for (_, memory), members in groups.items()
         for preview in _shortlist(members, _MOST_TRIALS_ELSEWHERE if memory else MOST_TRIALS, seen)
     ]
-    bounds = Bounds(graph, rounds)
+    bounds, cycle_ns = Bounds(graph, rounds), 1000 / graph.workload.hardware.clock_mhz
     return [
         Candidate(
-            each.alternative, bounds.least_time_ns(each.plan.least_cycles), each.plan.rounding
+            each.alternative,
+            (each.alternative.label, _group_of(each.alternative)),
+            len(rounds) * each.estimated_cycles * cycle_ns,
+            bounds.least_time_ns(each.plan.least_cycles),
+            each.plan.rounding,
         )
         for each in in_use + sorted(chosen, key=lambda each: each.estimated_cycles)
     ], count + len(in_use)
 
 
+def _group_of(alternative: Alternative) -> tuple[str | None, str]:
+    """Returns what is ranked apart, since an estimate knows nothing of errors or of the next op."""
+    return alternative.keys.get("fidelity"), str(alternative.keys.get("memory", ""))
+
+
 def _shortlist(
-    members: list[tuple[int, Preview]], most: int, seen: set[object]
+    members: list[tuple[str, Preview]], most: int, seen: set[object]
 ) -> Iterator[Preview]:
     """Yields the previews with the least estimates, each with a plan that is not yet `seen`."""
     ranked = sorted(members, key=lambda member: member[1].estimated_cycles)
-    taken = Counter[int]()  # by the number of the alternative that they complete
-    for number, preview in ranked:
+    taken = Counter[str]()  # by how they share out the work
+    for sharing, preview in ranked:
         is_close = preview.estimated_cycles <= _ESTIMATE_MARGIN * ranked[0][1].estimated_cycles
         if not is_close or taken.total() == most:
             return
-        if taken[number] < _MOST_TRIALS_ALIKE and (identity := _identity(preview)) not in seen:
+        if taken[sharing] < _MOST_TRIALS_ALIKE and (identity := _identity(preview)) not in seen:
             seen.add(identity)
-            taken[number] += 1
+            taken[sharing] += 1
             yield preview
 
 

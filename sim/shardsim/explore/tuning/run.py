@@ -15,6 +15,7 @@ from shardsim.config.shipped import shipped
 from shardsim.explore.rounds import equal_rounds, name_of, overrides_of
 from shardsim.explore.trials import Trials, figures_of, timed_run, worth_using
 from shardsim.explore.tuning.candidates import MOST_TRIALS, Candidate, candidates
+from shardsim.explore.tuning.waves import Waves
 from shardsim.explore.variants import Overrides
 from shardsim.explore.workers import local_workers
 from shardsim.exporters.ttnn_calls import ttnn_calls
@@ -109,26 +110,25 @@ class _Tuner:
         return overrides
 
     def _best(self, graph: TaskGraph, rounds: list[Task]) -> Alternative | None:
-        """Simulates an op's candidates in order, until no bound is below the best time."""
+        """Simulates an op's candidates, until none is left that could beat the best time."""
         name, errors = name_of(rounds, graph.workload), dict[str, float]()
-        queue, weighed = candidates(graph, rounds, any_fidelity=self.max_error is not None)
-        total, best, best_rank, tried = len(queue), None, (True, math.inf, False), 0
-        warnings = len(warnings_of(graph))
-        while queue := [each for each in queue if each.least_ns <= best_rank[1]]:
-            self.progress(f"Tuning {name}", 1 - len(queue) / total)
-            size = 2 * self.trials.workers.count - 1
-            batch, queue = queue[:size], queue[size:]
-            workloads = [_with(each.alternative, rounds, graph.workload) for each in batch]
+        shortlist, weighed = candidates(graph, rounds, any_fidelity=self.max_error is not None)
+        waves, warnings = Waves(shortlist), len(warnings_of(graph))
+        best, best_rank, tried = None, (True, math.inf, False), 0
+        while wave := waves.next(best_rank[1]):
+            self.progress(f"Tuning {name}", 1 - (len(wave) + len(waves)) / len(shortlist))
+            workloads = [_with(each.alternative, rounds, graph.workload) for each in wave]
             futures = [self.trials.submit(each, timing_only=True) for each in workloads]
-            for candidate, workload, future in zip(batch, workloads, futures, strict=True):
+            for candidate, workload, future in zip(wave, workloads, futures, strict=True):
                 row = figures_of(future, name)
                 if not row or len(row["warnings"]) > warnings:  # the other ops cannot bear it
                     continue
+                waves.record(candidate, row["time_ns"])
                 wins = candidate.alternative.wins
                 rank = wins != "always", row["time_ns"], wins == "if_faster"
                 if rank < best_rank and self._is_accurate(rounds, candidate, workload, errors):
                     best, best_rank = candidate.alternative, rank
-            tried += len(batch)
+            tried += len(wave)
         self.tried += tried
         self.pruned += weighed - tried
         if best is None and errors:

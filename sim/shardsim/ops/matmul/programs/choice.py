@@ -1,13 +1,15 @@
 """Settles the program keys that a workload leaves open, by rehearsing the ways to fill them.
 
-A chip that runs TT-NN gets TT-NN's choice, or the next that breaks none of its rules. Any other
-gets the plan with the least estimated time.
+A chip that runs TT-NN gets TT-NN's own choice, unless that would break one of its rules. Otherwise
+the plan with the least estimated time is taken, from among those that break none.
 """
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from shardsim.config.errors import InputError
 from shardsim.ops.context import Memories
@@ -34,6 +36,12 @@ class Choice:
     def blocking(self) -> Settings:
         return blocking_of(self.plan) if self.plan else {}
 
+    @cached_property
+    def broken_rules(self) -> int:
+        """Returns how many rules of the chip's software the plan breaks."""
+        assert self.plan
+        return len(list(broken_rules(self.plan))) if self.plan.hardware.runs_ttnn else 0
+
 
 def blocking_of(plan: MatmulPlan) -> Settings:
     return {key: plan.program[key] for key in BLOCKING_KEYS if key in plan.program}
@@ -45,10 +53,15 @@ def choose_program(request: MatmulRequest, given: ProgramKeys, memories: Memorie
     if usual.get("kind") not in kinds:
         usual = {"kind": kinds[0]}
     first, *others = _with_each(given, [usual, *_variants(request, given, kinds)])
-    choices = _rehearsed(request, [first, *others], memories, must_run_first=len(kinds) == 1)
-    if request.floor.hardware.runs_ttnn:
-        return _first_that_obeys(choices) or Choice(first)
-    return _quickest(choices) or Choice(first)
+    choices = []
+    for choice in _rehearsed(request, first, memories):
+        if request.floor.hardware.runs_ttnn and not choice.broken_rules:
+            return choice
+        choices.append(choice)
+    if not choices and len(kinds) == 1:
+        return Choice(first)  # so that the user hears what is wrong with the program they named
+    more = (choice for keys in others for choice in _rehearsed(request, keys, memories))
+    return _best(chain(choices, more)) or Choice(first)
 
 
 def _possible_kinds(
@@ -82,41 +95,23 @@ def _with_each(given: ProgramKeys, variants: list[Settings]) -> list[ProgramKeys
     return list(dict.fromkeys(filled))
 
 
-def _rehearsed(
-    request: MatmulRequest, options: list[ProgramKeys], memories: Memories, *, must_run_first: bool
-) -> Iterator[Choice]:
-    """Yields a choice for each blocking of each option that can run."""
-    for keys in options:
-        try:
-            rehearsal = memories.rehearse(keys.program(request).layouts(memories))
-            program = rehearsal.result.program(request)
-            for plan in program.plans(rehearsal.tensors, rehearsal.l1_room_bytes):
-                yield Choice(keys, plan, rehearsal.reshards)
-        except InputError:
-            if must_run_first and keys is options[0]:
-                return
+def _rehearsed(request: MatmulRequest, keys: ProgramKeys, memories: Memories) -> Iterator[Choice]:
+    """Yields a choice for each blocking that some keys leave open, or none if they cannot run."""
+    with suppress(InputError):
+        rehearsal = memories.rehearse(keys.program(request).layouts(memories))
+        program = rehearsal.result.program(request)
+        for plan in program.plans(rehearsal.tensors, rehearsal.l1_room_bytes):
+            yield Choice(keys, plan, rehearsal.reshards)
 
 
-def _first_that_obeys(choices: Iterable[Choice]) -> Choice | None:
-    """Returns the first choice that breaks no rule or, if all do, the first that breaks fewest."""
-    best, fewest = None, 0
+def _best(choices: Iterable[Choice]) -> Choice | None:
+    """Returns the choice that breaks fewest rules, then moves fewest operands, then is quickest."""
+    best, least = None, (math.inf, math.inf, math.inf)
     for choice in choices:
         assert choice.plan
-        broken = len(list(broken_rules(choice.plan)))
-        if not broken:
-            return choice
-        if best is None or broken < fewest:
-            best, fewest = choice, broken
-    return best
-
-
-def _quickest(choices: Iterable[Choice]) -> Choice | None:
-    """Returns the choice with the least estimate, among those that move the fewest operands."""
-    best, least = None, (math.inf, math.inf)
-    for choice in choices:
-        assert choice.plan
-        if (choice.reshards, product_cycles(choice.plan.split)) >= least:  # which is quick to tell
+        faults = choice.broken_rules, choice.reshards
+        if (*faults, product_cycles(choice.plan.split)) >= least:  # which is quicker to tell
             continue
-        if (rank := (choice.reshards, choice.plan.estimated_cycles)) < least:
-            best, least = choice, (rank[0], _WORTH_A_CHANGE * rank[1])
+        if (*faults, choice.plan.estimated_cycles) < least:
+            best, least = choice, (*faults, _WORTH_A_CHANGE * choice.plan.estimated_cycles)
     return best

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 from matplotlib.figure import Figure
 
@@ -44,7 +44,15 @@ FAMILIES = {
     "dram_excluded": Family("Excluded: Wormhole's 64 B DRAM writes", "cycles"),
     "embedding_excluded": Family("Excluded: other embeddings", "ns"),
 }
-HEADLINES = ("dram_sharded", "multicast", "multicast_host", "noc_unicast", "dram_streams", "traces")
+HEADLINES = (
+    "dram_sharded",
+    "multicast",
+    "multicast_host",
+    "tpu_matmul",
+    "noc_unicast",
+    "dram_streams",
+    "traces",
+)
 WORST_SHOWN = 2
 
 
@@ -70,9 +78,8 @@ def mean_error(scores: list[Score]) -> float:
     return fmean(abs(each.error) for each in scores)
 
 
-def documented_errors() -> dict[str, float]:
-    rows = dict(re.findall(r"(?m)^\| ([^|]+) \| [\d,]+ \| \**([\d.]+)%", PAGE.read_text()))
-    return {name: float(rows[f.title]) / 100 for name, f in FAMILIES.items() if f.title in rows}
+def median_error(scores: list[Score]) -> float:
+    return median(abs(each.error) for each in scores)
 
 
 def family_table(scores: dict[str, list[Score]]) -> str:
@@ -94,6 +101,7 @@ def family_table(scores: dict[str, list[Score]]) -> str:
                 family.title,
                 len(each),
                 f"**{error:.1%}**",
+                f"{median_error(each):.1%}",
                 part(fitted),
                 part(unfitted),
                 f"{close:.0%}",
@@ -101,7 +109,7 @@ def family_table(scores: dict[str, list[Score]]) -> str:
             )
         )
     return markdown(
-        ("Family", "Cases", "Error", "Fitted", "Unfitted", "Within 20%", "Target"), rows
+        ("Family", "Cases", "Error", "Median", "Fitted", "Unfitted", "Within 20%", "Target"), rows
     )
 
 
@@ -165,14 +173,19 @@ def publish(scores: dict[str, list[Score]]) -> None:
 
 
 def _scatter(scores: dict[str, list[Score]]) -> Figure:
-    figure = Figure(figsize=(12, 9.3), dpi=100, layout="constrained")
+    figure = Figure(figsize=(14, 9), dpi=100, layout="constrained")
     styles = {"wormhole": ("#0072B2", "o"), "blackhole": ("#D55E00", "^"), "": ("#009E73", "s")}
+    styles["tpu_v6e"] = "#CC79A7", "D"
     handles = {}
-    for axes, (name, each) in zip(figure.subplots(3, 4).flat, scores.items(), strict=True):
+    panels = list(figure.subplots(3, 5).flat)
+    for spare in panels[len(scores) :]:
+        spare.remove()
+    for axes, (name, each) in zip(panels, scores.items(), strict=False):
         family = FAMILIES[name]
         for (chip, (colour, marker)), fitted in product(styles.items(), (True, False)):
             if some := [s for s in each if (s.case.chip, s.case.is_fitted) == (chip, fitted)]:
-                label = f"{chip.title() or 'DRAM device'}, {'fitted' if fitted else 'unfitted'}"
+                device = {"": "DRAM device", "tpu_v6e": "TPU v6e"}.get(chip, chip.title())
+                label = f"{device}, {'fitted' if fitted else 'unfitted'}"
                 points = [s.case.measured for s in some], [s.predicted for s in some]
                 fill = colour if fitted else "none"
                 handles[label] = axes.scatter(
@@ -187,7 +200,7 @@ def _scatter(scores: dict[str, list[Score]]) -> Figure:
         axes.set(xlabel=f"Measured ({family.unit})", ylabel=f"Predicted ({family.unit})")
         axes.tick_params(which="minor", labelleft=False, labelbottom=False)
         axes.set_title(f"{family.title}\n{mean_error(each):.1%} error", fontsize=9.5)
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=6, frameon=False)
+    figure.legend(handles.values(), handles, loc="outside upper center", ncols=8, frameon=False)
     return figure
 
 

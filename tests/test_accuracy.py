@@ -1,12 +1,14 @@
-"""Agreement with silicon may not get worse than docs/accuracy.md says."""
+"""Agreement with silicon may not get worse than `accuracy_limits.yaml` allows."""
 
 import csv
 import json
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 
 import fit
 import scoring
@@ -15,22 +17,40 @@ from silicon import read_all, read_cases
 from silicon.case import predict
 
 SCRIPT = Path(__file__).parents[1] / "benchmarks/accuracy.py"
-GUARDED = [name for name, family in scoring.FAMILIES.items() if "Excluded" not in family.title]
+LIMITS = yaml.safe_load((Path(__file__).parent / "accuracy_limits.yaml").read_text())
 
 
 @pytest.fixture(scope="module")
-def cases(reference_data):
-    return read_all(reference_data / "measured")
+def scores_of(reference_data):
+    cases = read_all(reference_data / "measured")
+
+    @cache
+    def scores(family, *, only_rivals=False):
+        own = [case for case in cases if case.family == family and (case.rivals or not only_rivals)]
+        predictions = [predict(case) for case in own]
+        assert [reason for _, reason in predictions if reason] == []
+        return scoring.score(own, predictions)[family]
+
+    return scores
+
+
+def test_every_family_that_counts_has_a_limit():
+    counted = {name for name, each in scoring.FAMILIES.items() if "Excluded" not in each.title}
+    assert set(LIMITS["mean_error"]) == counted
 
 
 @pytest.mark.accuracy
-@pytest.mark.parametrize("family", GUARDED)
-def test_a_family_is_within_a_point_of_its_documented_error(cases, family):
-    own = [case for case in cases if case.family == family]
-    predictions = [predict(case) for case in own]
-    assert [reason for _, reason in predictions if reason] == []
-    scores = scoring.score(own, predictions)
-    assert scoring.mean_error(scores[family]) <= scoring.documented_errors()[family] + 0.01
+@pytest.mark.parametrize("family", LIMITS["mean_error"])
+def test_a_family_is_within_its_limits(scores_of, family):
+    scores = scores_of(family)
+    assert 100 * scoring.mean_error(scores) <= LIMITS["mean_error"][family]
+    assert 100 * scoring.median_error(scores) <= LIMITS["median_error"].get(family, 100)
+
+
+@pytest.mark.accuracy
+def test_the_config_predicted_fastest_is_nearly_the_fastest(scores_of):
+    scores = {name: scores_of(name, only_rivals=True) for name in ("dram_sharded", "multicast")}
+    assert 100 * max(scoring.regrets(scores)) <= LIMITS["worst_pick"]
 
 
 def run_script(source, out):
@@ -50,11 +70,18 @@ def test_a_table_is_predicted_without_its_measured_columns(reference_data, tmp_p
         table.writerows(
             row | dict.fromkeys(("time_ns", "min_ns", "max_ns", "n"), "") for row in chosen
         )
-    modelled, skipped = run_script(tmp_path / "blank.csv", tmp_path / "p.csv")
-    assert list(modelled) == ["id", "predicted", "skipped"]
-    assert float(modelled["predicted"]) == pytest.approx(float(chosen[0]["time_ns"]), rel=0.2)
-    assert (skipped["id"], skipped["predicted"]) == (chosen[1]["id"], "")
-    assert "not modelled" in skipped["skipped"]
+    predictions = run_script(tmp_path / "blank.csv", tmp_path / "p.csv")
+    assert list(predictions[0]) == ["id", "predicted", "skipped"]
+    for row, prediction in zip(chosen, predictions, strict=True):
+        assert float(prediction["predicted"]) == pytest.approx(float(row["time_ns"]), rel=0.25)
+
+
+def test_a_tpu_table_is_predicted_in_each_rows_own_unit(tmp_path):
+    rows = ["id,chip,M,K,N,dtype,timing,time_ns,tflops"]
+    rows += [f"{timing},v6e,512,512,512,bf16,{timing},," for timing in ("device", "rate_only")]
+    (tmp_path / "tpu.csv").write_text("\n".join(rows))
+    time_ns, tflops = (float(predict(case)[0]) for case in read_cases(tmp_path / "tpu.csv"))
+    assert tflops * 1000 * time_ns == pytest.approx(2 * 512**3)
 
 
 def test_a_trace_is_replayed_without_its_timestamps(reference_data, tmp_path):

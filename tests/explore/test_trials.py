@@ -61,9 +61,10 @@ def workload_file(tmp_path):
     (tmp_path / "w.yaml").write_text(json.dumps(MATMUL))
 
 
-@pytest.mark.usefixtures("workload_file")
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_tune_goes_on_where_it_was(tmp_path, how):
+    ops = {f"y{number}": MATMUL["ops"]["y"] for number in range(6)}  # for trials to spare
+    (tmp_path / "w.yaml").write_text(json.dumps(MATMUL | {"ops": ops}))
     command = [sys.executable, "-m", "shardsim", "tune", "w.yaml", "--out", ".", "--jobs", "1"]
     # A test run in a shell's background would pass on that it ignores Ctrl-C.
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)

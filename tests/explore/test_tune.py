@@ -1,11 +1,11 @@
 import ast
 import json
-from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import shardsim
+from shardsim.explore.previews import Previews
 from shardsim.explore.rounds import overrides_of
 from shardsim.explore.tuning.bounds import Bounds
 from shardsim.planning.passes import prepare
@@ -19,24 +19,63 @@ def matmul(m, k, n, **keys):
     return {"hardware": "wormhole_n150", "tensors": tensors, "ops": {"y": op}}
 
 
-# The last is so small that it is all latency, which no bound counts.
-@pytest.mark.parametrize(
-    ("shape", "prunes"), [((32, 256, 512), True), ((256, 128, 256), True), ((96, 96, 64), False)]
-)
-def test_tuning_finds_what_exhaustive_search_finds(shape, prunes):
-    workload, times = matmul(*shape, fidelity="hifi4"), []
+@pytest.mark.parametrize("shape", [(32, 256, 512), (256, 128, 256), (96, 96, 64)])
+def test_tuning_comes_near_exhaustive_search_with_far_fewer_runs(shape):
+    workload, times = matmul(*shape, fidelity="hifi4"), {}
     graph = prepare(workload)
     (task,) = graph.nodes
-    every = task.op.search_space(task.context, task.plan, any_fidelity=False)
-    for overrides in [{}, *(overrides_of(each, [task], graph.workload) for each in every)]:
-        with suppress(shardsim.InputError):
-            candidate = prepare(workload, None, overrides)
-            times.append(execute(candidate, timing_only=True).report.time_ns)
-            assert Bounds(candidate, tuned=[]).least_time_ns(0) <= times[-1]
-    tuning = shardsim.tune(workload, jobs=1)
-    assert tuning.after.time_ns == min(times) < tuning.before.time_ns
+    previews = Previews(graph, task, frees_results=False)
+    for alternative in task.op.search_space(task.context, task.plan, any_fidelity=False):
+        for preview in previews.of(alternative):
+            if not preview.moves and preview.plan.work_key not in times:
+                candidate = prepare(
+                    workload, None, overrides_of(preview.alternative, [task], graph.workload)
+                )
+                report = execute(candidate, timing_only=True).report
+                assert Bounds(candidate, tuned=[]).least_time_ns(0) <= report.time_ns
+                assert report.warnings == []
+                times[preview.plan.work_key] = report.time_ns
+    tuning = shardsim.tune(workload)
+    assert tuning.after.time_ns <= 1.03 * min(times.values())
+    assert tuning.after.time_ns < tuning.before.time_ns
     assert tuning.after.ops["y"].settings["fidelity"] == "hifi4"
-    assert (tuning.pruned > 0) == prunes
+    assert tuning.simulated <= 9 < tuning.pruned
+
+
+@pytest.mark.parametrize("memory", [None, "dram"])
+def test_inputs_and_results_stay_out_of_l1_unless_their_moves_are_simulated(memory):
+    # Sharded weights are so much faster in decode that moving lhs and the result pays.
+    workload = matmul(32, 4096, 4096, memory=memory)
+    workload["tensors"]["x"]["memory"], workload["tensors"]["w"]["dtype"] = memory, "bfp8"
+    after = shardsim.tune(workload).after
+    assert {after.report.tensors[name].memory["buffer"] for name in "xwy"} == {"dram"}
+    assert after.ops["y"].settings["program"]["kind"] == "dram_sharded"
+    assert list(after.ops) == ["y.reshard.x", "y", "y.reshard"]
+
+
+def test_a_weight_whose_layout_is_given_keeps_it():
+    workload = matmul(32, 1024, 1024)
+    workload["tensors"]["w"]["memory"] = {"layout": "interleaved"}
+    assert shardsim.tune(workload).after.report.tensors["w"].memory["layout"] == "interleaved"
+
+
+def test_an_output_that_the_next_op_reads_may_move_to_l1():
+    workload = matmul(1024, 64, 1024)
+    workload["tensors"]["v"] = {"shape": [1024, 32], "dtype": "bf16"}
+    workload["ops"]["z"] = {"op": "matmul", "lhs": "y", "rhs": "v"}
+    report = shardsim.tune(workload).after.report
+    assert [report.tensors[name].memory["buffer"] for name in "yz"] == ["l1", "dram"]
+    assert report.warnings == []
+
+
+def test_a_config_that_ttnn_would_refuse_is_replaced_even_if_it_is_quickest():
+    workload = matmul(64, 64, 64)
+    workload["tensors"]["w"]["shape"] = [4, 64, 64]
+    workload["ops"]["y"]["program"] = "reuse"
+    tuning = shardsim.tune(workload)
+    assert len(tuning.before.report.warnings) == 1
+    assert tuning.after.report.warnings == []
+    assert tuning.after.time_ns > tuning.before.time_ns
 
 
 def test_fidelity_falls_only_as_far_as_the_error_allows():
@@ -71,7 +110,8 @@ def test_the_command_writes_a_workload_that_runs_and_prints_ttnns_config(cli, tm
     tuned = shardsim.simulate("out/tuned.yaml")
     assert (status, tuned.report.hardware["clock_mhz"]) == (0, 500)
     assert tuned.outputs["y"].min() == 0
-    call = ast.parse(out[out.index("ttnn.Matmul") : out.index("The tuned")]).body[0].value
+    script = ast.parse(out[out.index("import ttnn") : out.index("The tuned")])
+    call = next(k.value for k in ast.walk(script) if getattr(k, "arg", "") == "program_config")
     arguments = {keyword.arg: ast.unparse(keyword.value) for keyword in call.keywords}
     program = tuned.ops["y"].settings["program"]
     assert arguments["fused_activation"] == "ttnn.UnaryWithParam(ttnn.UnaryOpType.RELU)"

@@ -58,6 +58,18 @@ def test_each_line_of_advice_gives_the_time_that_it_promises(cli, tmp_path):
         assert duration(shardsim.load_result("out").time_ns) == promised
 
 
+def test_explain_offers_a_k_step_wider_than_the_shards(cli, tmp_path):
+    shards = {"buffer": "l1", "layout": "width_sharded", "shards": 64}
+    tensors = {
+        "x": {"shape": [32, 2048], "dtype": "bf16", "memory": shards},
+        "w": {"shape": [2048, 1536], "dtype": "bfp4"},
+    }
+    op = {"op": "matmul", "lhs": "x", "rhs": "w", "program": "dram_sharded"}
+    out = explained(cli, tmp_path, MATMUL | {"tensors": tensors, "ops": {"y": op}})
+    assert re.search(r"K steps of 8 tiles: .*\(-[3-9]\d", out)
+    assert re.search(r"lhs moved to 8 shards: .*\n.*lhs_memory", out)
+
+
 def test_compare_shows_only_what_differs(cli):
     for folder, delay in (("a", 1000), ("b", 3000)):
         changes = {"hardware.dram.banks": delay // 250}

@@ -37,6 +37,12 @@ def test_llamas_gate_projection_is_planned_as_in_tt_metal():
     assert op.time_ns > 128 * 38 * 576 / 24
 
 
+def test_a_wide_output_is_spread_over_all_cores_by_default():
+    # K and N share only a factor of 2, and two shards of the output would fill L1.
+    report = run(k=1024, n=32064)
+    assert report.ops["y"].settings["program"]["per_core_n"] == 16
+
+
 def test_only_the_cores_beside_the_channels_compute():
     report = run()
     computing = {name for name, core in report.cores.items() if "compute" in core.kernels}
@@ -103,7 +109,10 @@ def test_a_step_may_join_several_shards():
     ("change", "words"),
     [
         ({"m": 64}, "use M <= 32"),
-        ({"m": 0}, "above 0"),
+        (
+            {"m": 0, "chip": {"extends": "wormhole_n150", "limits": {"empty_matmuls": False}}},
+            "above 0",
+        ),
         ({"w__shape": [512, 1536]}, "K is 512"),
         ({"x__dtype": "i32"}, "has no i32 matmul"),
         ({"x__dtype": "f16"}, "has no f16"),

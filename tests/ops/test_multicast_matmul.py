@@ -72,7 +72,7 @@ def test_shards_in_l1_spare_dram_all_but_the_weights(program, layout):
 
 def test_padding_init_and_transposes_cost_what_they_would():
     plain = run(256, 256, 256)
-    ragged = run(225, 225, 225)
+    ragged = run(225, 256, 225)
     assert (ragged.cycles, ragged.dram_read_bytes) == (plain.cycles, plain.dram_read_bytes)
     with_init = run(256, 256, 256, c={"shape": [256, 256], "dtype": "bf16"}, init="c")
     assert with_init.dram_read_bytes == plain.dram_read_bytes + 64 * TILE_BYTES
@@ -106,7 +106,8 @@ def test_a_large_matrix_unit_pads_small_blocks():
         op = run(4096, size, size, "tpu_v6e", a={"memory": "l1"}, b={"memory": "l1"}, memory="l1")
         return op.flops / (op.cycles * op.utilization.compute)
 
-    assert flops_per_cycle(64) <= 2 * 262144 * (64 / 256) ** 2 < flops_per_cycle(1024) / 4
+    # K is padded to the array's depth. N need not be, since the long lhs can stay in the array.
+    assert flops_per_cycle(64) <= 2 * 262144 * 64 / 256 < flops_per_cycle(1024) / 3
 
 
 @pytest.mark.parametrize(

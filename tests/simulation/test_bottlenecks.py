@@ -87,7 +87,8 @@ def test_link_width_changes_a_noc_bound_op_and_not_a_compute_bound_one():
 def test_a_tiny_op_in_a_chain_is_bound_by_launch():
     relu = {"op": "elementwise", "fn": "relu", "memory": "l1"}
     ops = {"a": relu | {"inputs": "x"}, "b": relu | {"inputs": "a"}}
-    result = shardsim.simulate({"tensors": {"x": {"shape": [32, 32]}}, "ops": ops}, "wormhole_n150")
+    untraced = {"extends": "wormhole_n150", "launch_ns": 5000}
+    result = shardsim.simulate({"tensors": {"x": {"shape": [32, 32]}}, "ops": ops}, untraced)
     assert result.ops["b"].bottleneck == "launch"
 
 

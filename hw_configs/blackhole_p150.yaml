@@ -22,12 +22,12 @@ dense_cores:
   dest_tiles: 8                   # published: ISA
   unpack_bytes_per_cycle: 128     # derived: ttsim src/tensix.cpp
   pack_bytes_per_cycle: 64        # assumed: as Wormhole
-  pack_add_bytes_per_cycle: 61    # fitted: the packer adding into L1
-  product_cycles: 0.5             # fitted: the matrix unit's set-up for each pair of tiles
-  pass_cycles: 1.2                # fitted: and for each pass over them
-  subblock_cycles: 30.0           # fitted: handing dest from the matrix unit to the packer
-  reload_cycles: 30.0             # fitted: setting the units up again after copying sums to dest
-  step_cycles: 122                # fitted: waiting on and releasing the input buffers
+  pack_add_bytes_per_cycle: 77.7  # fitted: the packer adding into L1
+  product_cycles: 0.427           # fitted: the matrix unit's set-up for each pair of tiles
+  pass_cycles: 1.16               # fitted: and for each pass over them
+  subblock_cycles: 31.4           # fitted: handing dest from the matrix unit to the packer
+  reload_cycles: 30.1             # fitted: setting the units up again after copying sums to dest
+  step_cycles: 162                # fitted: waiting on and releasing the input buffers
   tilize_cycles: 51.2             # fitted: turning 32 rows into one tile
   vector_lanes: 32                # derived: as Wormhole
   activation_cycles:
@@ -37,14 +37,14 @@ dense_cores:
     hardsigmoid: 480              # assumed: as Wormhole
     sigmoid: 1800                 # assumed: as Wormhole
     tanh: 1800                    # assumed: as Wormhole
-    silu: 2510                    # fitted: the vector unit's time for one tile
+    silu: 2480                    # fitted: the vector unit's time for one tile
     gelu: 2000                    # assumed: as Wormhole
     selu: 2000                    # assumed: as Wormhole
     softplus: 1550                # assumed: as Wormhole
     approximate: 160              # published: tt-metal pull request 54317, for tanh
-  start_cycles: 749               # fitted: a kernel's prologue
+  start_cycles: 602               # fitted: a kernel's prologue
   barrier_cycles: 26.3            # fitted: noticing that the last answer is back
-  handshake_cycles: 50.0          # fitted: polling and resetting a semaphore
+  handshake_cycles: 39.8          # fitted: polling and resetting a semaphore
   zeroing_cycles: 4.5             # assumed: as fitted on Wormhole
   issue_cycles:
     l1_read: 35                   # fitted
@@ -53,8 +53,8 @@ dense_cores:
     dram_write: 20.9              # fitted
     multicast: 26.2               # fitted
     retarget: 13.3                # fitted: working out a new target's address
-    matmul: 44.0                  # fitted
-    uneven_interleave: 10.0       # fitted: dividing by a count that is no power of two
+    matmul: 42.9                  # fitted
+    uneven_interleave: 13.2       # fitted: dividing by a count that is no power of two
     embedding: 68.8               # fitted
     stream: 40                    # assumed: a plain loop, as the microbenchmarks
 
@@ -79,7 +79,7 @@ dram:
   refresh_interval_ns: 1900       # assumed: GDDR6
   read_latency_ns: 93.8           # fitted: the controller and PHY
   write_latency_ns: 12.5          # fitted: the same, until a write is acknowledged
-  read_gap_ns: 13.5               # fitted: a user measured 12.15 in tt-metal issue 55898
+  read_gap_ns: 14.6               # fitted: a user measured 12.15 in tt-metal issue 55898
   write_gap_ns: 3.24              # fitted: the least time between writes at one port
 
 noc:
@@ -88,7 +88,7 @@ noc:
   flit_bytes: 64                  # published: ISA
   header_flits: 1                 # published: ISA
   packet_bytes: 16384             # published: ISA
-  buffer_flits: 36                # fitted: the depth of a virtual channel
+  buffer_flits: 26                # fitted: the depth of a virtual channel
   short_packets_pass: true        # derived: two readers in a row, in tt-metal pull request 47885
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA

@@ -23,11 +23,11 @@ dense_cores:
   unpack_bytes_per_cycle: 80      # published: ISA, for both unpackers together
   pack_bytes_per_cycle: 64        # published: ISA
   pack_add_bytes_per_cycle: 32    # published: ISA
-  product_cycles: 0.5             # assumed: as fitted on Blackhole
+  product_cycles: 0.427           # assumed: as fitted on Blackhole
   pass_cycles: 2.5                # fitted: the matrix unit's set-up for each pass over two tiles
-  subblock_cycles: 30.0           # assumed: as fitted on Blackhole
-  reload_cycles: 30.0             # assumed: as fitted on Blackhole
-  step_cycles: 122                # assumed: as fitted on Blackhole
+  subblock_cycles: 31.4           # assumed: as fitted on Blackhole
+  reload_cycles: 30.1             # assumed: as fitted on Blackhole
+  step_cycles: 162                # assumed: as fitted on Blackhole
   tilize_cycles: 51.2             # assumed: as fitted on Blackhole
   vector_lanes: 32                # published: ISA
   activation_cycles:
@@ -54,7 +54,7 @@ dense_cores:
     multicast: 24.4               # fitted
     retarget: 12.8                # fitted: working out a new target's address
     matmul: 45.0                  # fitted
-    uneven_interleave: 10.0       # assumed: as fitted on Blackhole
+    uneven_interleave: 13.2       # assumed: as fitted on Blackhole
     embedding: 31.6               # fitted
     stream: 35                    # assumed: a plain loop, as the microbenchmarks
 

@@ -20,9 +20,11 @@ from shardsim.ops.plan import OUTPUT, Tensors
 from shardsim.runtime.kernel import FLAG_BYTES, Kernel, Steps
 from shardsim.runtime.launch import Launch
 from shardsim.runtime.sync import RingBuffer, Semaphore
+from shardsim.tensors.dtypes import tile_bytes
 from shardsim.tensors.tensor import Requests, Tensor, requests
 
 _PORTS = ("lhs", "rhs")
+_PIECE_BYTES = tile_bytes("bf16")
 
 
 def start_chains(split: ChainSplit, tensors: Tensors, launch: Launch) -> None:
@@ -127,16 +129,23 @@ class _ChipChains:
             yield kernel.wait(link.flag.take(), "noc")
         link.slots.push()
         if link.after is not None:
-            yield kernel.wait(link.asked.take(), "noc")
-            yield kernel.work(self.cores.handshake_cycles, "overhead")
-            row_bytes, flag = (
-                block.shape[operand] * tensor.layout.page_bytes,
-                links[link.after].flag,
-            )
-            sizes = [k_step * row_bytes] if operand == LHS else [row_bytes] * k_step
-            kernel.issue_cycles = self.cores.issue_cycles.l1_write
-            writes = requests(link.after, 0, [*sizes, FLAG_BYTES])
-            yield kernel.issue(writes, write=True, landed=lambda _: flag.give())
+            size_bytes = k_step * block.shape[operand] * tensor.layout.page_bytes
+            yield from self._send(kernel, link, links[link.after], size_bytes)
+
+    def _send(self, kernel: Kernel, link: _Link, successor: _Link, size_bytes: int) -> Steps:
+        """Returns once a block and its flag are on their way to a successor that has asked.
+
+        A real link shares its flits fairly between a chain and the reads that cross it. Links here
+        take turns packet by packet, so the block goes in packets no longer than those reads.
+        """
+        yield kernel.wait(link.asked.take(), "noc")
+        yield kernel.work(self.cores.handshake_cycles, "overhead")
+        packet_bytes = self.split.numerics.hardware.noc.packet_bytes
+        whole, rest = divmod(size_bytes, _PIECE_BYTES)
+        sizes = [_PIECE_BYTES] * whole + [size for size in (rest, FLAG_BYTES) if size]
+        kernel.issue_cycles = self.cores.issue_cycles.l1_write * _PIECE_BYTES / packet_bytes
+        writes = requests(link.after, 0, sizes)
+        yield kernel.issue(writes, write=True, landed=lambda _: successor.flag.give())
 
     def _read(self, kernel: Kernel, tensor: Tensor, tiles: Requests) -> Event:
         kernel.issue_cycles = tile_issue_cycles(self.cores, tensor.layout)

@@ -89,7 +89,7 @@ noc:
   header_flits: 1                 # published: ISA
   packet_bytes: 16384             # published: ISA
   buffer_flits: 26                # fitted: the depth of a virtual channel
-  short_packets_pass: true        # derived: two readers in a row, in tt-metal pull request 47885
+  passing_packets: [read_requests, signals]  # derived: ISA, and tt-metal pull request 47885
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
   l1_latency_cycles: 27           # fitted: from a request's arrival to its answer

@@ -42,9 +42,9 @@ dense_cores:
     selu: 2000                    # assumed: as silu
     softplus: 1550                # derived: tt-metal pull request 54938
     approximate: 160              # assumed: as published for Blackhole's fast tanh
-  start_cycles: 613               # fitted: a kernel's prologue
+  start_cycles: 750               # fitted: a kernel's prologue
   barrier_cycles: 35.2            # fitted: noticing that the last answer is back
-  handshake_cycles: 30.5          # fitted: polling and resetting a semaphore
+  handshake_cycles: 20.0          # fitted: polling and resetting a semaphore
   zeroing_cycles: 4.5             # fitted: storing one value of padding in L1
   issue_cycles:
     l1_read: 23.3                 # fitted
@@ -53,7 +53,7 @@ dense_cores:
     dram_write: 25.4              # fitted
     multicast: 24.4               # fitted
     retarget: 12.8                # fitted: working out a new target's address
-    matmul: 45.0                  # fitted
+    matmul: 50.0                  # fitted
     uneven_interleave: 13.2       # assumed: as fitted on Blackhole
     embedding: 31.6               # fitted
     stream: 35                    # assumed: a plain loop, as the microbenchmarks
@@ -89,6 +89,7 @@ noc:
   header_flits: 1                 # published: ISA
   packet_bytes: 8192              # published: ISA
   buffer_flits: 16                # published: ISA; 32 B for each channel, and up to 480 B more
+  passing_packets: [signals]      # derived: ISA; the NoC traces fit better if reads wait
   hop_cycles: 9                   # published: ISA
   port_cycles: 5                  # published: ISA
   l1_latency_cycles: 25           # fitted: from a request's arrival to its answer

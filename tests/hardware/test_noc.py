@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import baseline
+import shardsim
 from shardsim import load_hardware
 from shardsim.hardware.floorplan import FloorPlan
 from shardsim.tensors.tensor import requests
@@ -81,16 +82,29 @@ def test_an_answer_on_a_torus_completes_the_ring():
 
 def test_a_request_passes_another_readers_data_where_lanes_share_a_link():
     # Both readers are in one row of the torus, so each one's requests cross the other's data.
-    def gb_per_s(short_packets_pass):
+    def gb_per_s(*passing):
         read = {"bytes": 16384, "count": 64, "in_flight": 2}
         readers = [script([x, 9], {"read": read | {"channel": c}}) for x, c in ((0, 0), (7, 4))]
         report = run_scripts(
-            *readers, hardware="blackhole_p150", noc__short_packets_pass=short_packets_pass
+            *readers, hardware="blackhole_p150", noc__passing_packets=list(passing)
         )
         return 64 * 16384 / report.time_ns
 
     # The card gave each about 62 GB/s, in tt-metal pull request 47885.
-    assert gb_per_s(False) < 50 < 58 < gb_per_s(True) <= 64
+    assert gb_per_s("signals") < 50 < 58 < gb_per_s("read_requests") <= 64
+
+
+def test_an_acknowledgement_passes_a_long_write_only_if_signals_may():
+    # The short write's acknowledgement comes back over the link that the long write is on.
+    def cycles(*passing):
+        ops = {
+            "long": {"op": "transfer", "scripts": [script([2, 0], write([0, 0], 4096))]},
+            "short": {"op": "transfer", "scripts": [script([1, 0], write([3, 0], 32))]},
+        }
+        hardware = PLAIN | {"noc": PLAIN["noc"] | {"passing_packets": list(passing)}}
+        return shardsim.simulate({"ops": ops}, hardware).ops["short"].cycles
+
+    assert cycles("read_requests") - cycles("signals") > 4096 // FLIT // 2
 
 
 def test_issue_cycles_pace_small_requests():
@@ -189,11 +203,11 @@ scripts = st.fixed_dictionaries(
     st.lists(scripts, min_size=1, max_size=3),
     st.sampled_from(["mesh", "torus"]),
     st.integers(1, 40),
-    st.booleans(),
+    st.sampled_from([[], ["read_requests", "signals"]]),
 )
-def test_any_traffic_drains_and_is_accounted_for(scripts, topology, buffer_flits, passes):
+def test_any_traffic_drains_and_is_accounted_for(scripts, topology, buffer_flits, passing):
     """The run itself refuses to end on a deadlock or on a lost byte."""
-    noc = {"topology": topology, "buffer_flits": buffer_flits, "short_packets_pass": passes}
+    noc = {"topology": topology, "buffer_flits": buffer_flits, "passing_packets": passing}
     report = run_scripts(*scripts, dram__channels=3, **{f"noc__{k}": v for k, v in noc.items()})
     injected = sum(
         link.payload_bytes for link in report.links.values() if link.direction == "inject"
@@ -214,6 +228,7 @@ def test_the_loop_agrees_with_the_plain_model_where_buffers_never_fill(seed):
         "l1_latency_cycles": 0,
         "link_efficiency": 1,
         "read_efficiency": 1,
+        "passing_packets": [],
         "buffer_flits": 2**20,
     }
     ideal = {"extends": "wormhole_n150", "noc": noc, "dense_cores": {"barrier_cycles": 0}}

@@ -30,6 +30,7 @@ MAX_CHIPS = 512
 ArithmeticName = Literal["ieee", "tensix"]
 SoftwareName = Literal["generic", "ttnn"]
 NocTopology = Literal["mesh", "torus"]
+ShortPacket = Literal["read_requests", "signals"]
 ChipTopology = Literal["ring", "torus_2d", "torus_3d"]
 FidelityName = Literal["lofi", "hifi2", "hifi3", "hifi4"]
 
@@ -163,7 +164,7 @@ class Noc(Settings):
     header_flits: Annotated[Index, Field(le=1024)] = 1
     packet_bytes: PacketBytes = 4096
     buffer_flits: Count = 32
-    short_packets_pass: bool = False
+    passing_packets: tuple[Annotated[ShortPacket, one_of(ShortPacket)], ...] = ()
     hop_cycles: Annotated[Count, Field(le=10**6)] = 2
     port_cycles: Annotated[Count, Field(le=10**6)] = 2
     l1_latency_cycles: NocCycles = 4

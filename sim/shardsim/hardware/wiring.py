@@ -16,6 +16,7 @@ from shardsim.hardware.topology import CHIP_DIRECTIONS, STEPS, Topology, Wire
 _RING_NAMES = (*STEPS, *CHIP_DIRECTIONS)
 _NO_RING = len(_RING_NAMES)
 _MOST_FLITS = 2**31 - 1  # in a lane, which is then as good as unbounded
+_PASSING_KINDS = {"read_requests": 1 << state.READ, "signals": 1 << state.WRITE | 1 << state.ACK}
 
 
 def wire_up(topology: Topology, ops: int) -> State:
@@ -246,7 +247,7 @@ def _settings(topology: Topology) -> Any:
         header_flits=noc.header_flits,
         packet_bytes=noc.packet_bytes,
         link_flit_ps=round(hardware.cycle_ps / noc.link_efficiency),
-        passing_flits=noc.header_flits + 1 if noc.short_packets_pass else 0,
+        passing_kinds=sum(_PASSING_KINDS[name] for name in set(noc.passing_packets)),
         read_flit_ps=round(hardware.cycle_ps / noc.read_efficiency),
         l1_latency_ps=noc.l1_latency_cycles * hardware.cycle_ps,
         chip_link_ps_per_mib=_ps_per_mib(hardware.interconnect.link_gb_per_s),

@@ -137,11 +137,12 @@ def request_link(s: State, lane_id: int, now_ps: int) -> int:
 @step
 def _can_pass(s: State, link: Link, lane: Lane, now_ps: int) -> bool:
     """Returns whether a lane's first packet can slip between the flits of the one on a link."""
+    packet, loop = s.packets[lane.first], s.loop[0]
     return (
-        s.packets[lane.first].flits <= s.loop[0].passing_flits
+        (loop.passing_kinds >> packet.kind) & 1 == 1
+        and packet.flits <= loop.header_flits + 1
         and now_ps < link.passable_until_ps
         and lane.next_lane != link.granted_lane
-        and lane.next_lane != NONE
         and link.joins != CHIPS
         and not is_full(s.lanes[lane.next_lane])
     )

@@ -69,7 +69,7 @@ class Loop:
     header_flits: int
     packet_bytes: int
     link_flit_ps: int  # how long one flit holds a link of the NoC
-    passing_flits: int  # the most in a packet that can pass another on a link
+    passing_kinds: int  # one bit for each kind of packet that, if short, can pass another on a link
     read_flit_ps: int  # how long a port takes to draw one flit of a read's answer from L1
     l1_latency_ps: int
     chip_link_ps_per_mib: int

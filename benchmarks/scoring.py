@@ -27,7 +27,7 @@ FAMILIES = {
     "multicast": Family("1D and 2D matmul", "ns", 0.08),
     "multicast_unrecorded": Family("1D and 2D, blocking assumed", "ns", 0.12),
     "multicast_host": Family("2D, host-timed, over 100 us", "ns", 0.08),
-    "reuse_minimal": Family("`reuse` and `minimal` matmul", "ns", 0.10),
+    "reuse_minimal": Family("Reuse and minimal matmul", "ns", 0.10),
     "tpu_matmul": Family("TPU v6e matmul", "ns", 0.25),
     "noc_unicast": Family("NoC unicast", "cycles", 0.05),
     "noc_multicast": Family("NoC multicast", "cycles", 0.10),
@@ -178,8 +178,6 @@ def _scatter(scores: dict[str, list[Score]]) -> Figure:
     styles["tpu_v6e"] = "#CC79A7", "D"
     handles = {}
     panels = list(figure.subplots(3, 5).flat)
-    for spare in panels[len(scores) :]:
-        spare.remove()
     for axes, (name, each) in zip(panels, scores.items(), strict=False):
         family = FAMILIES[name]
         for (chip, (colour, marker)), fitted in product(styles.items(), (True, False)):
@@ -200,7 +198,8 @@ def _scatter(scores: dict[str, list[Score]]) -> Figure:
         axes.set(xlabel=f"Measured ({family.unit})", ylabel=f"Predicted ({family.unit})")
         axes.tick_params(which="minor", labelleft=False, labelbottom=False)
         axes.set_title(f"{family.title}\n{mean_error(each):.1%} error", fontsize=9.5)
-    figure.legend(handles.values(), handles, loc="outside upper center", ncols=8, frameon=False)
+    panels[-1].axis("off")
+    panels[-1].legend(handles.values(), handles, loc="center", frameon=False)
     return figure
 
 

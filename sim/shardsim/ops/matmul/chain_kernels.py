@@ -130,22 +130,22 @@ class _ChipChains:
         link.slots.push()
         if link.after is not None:
             size_bytes = k_step * block.shape[operand] * tensor.layout.page_bytes
-            yield from self._send(kernel, link, links[link.after], size_bytes)
+            yield from self._send(kernel, links, link.after, size_bytes)
 
-    def _send(self, kernel: Kernel, link: _Link, successor: _Link, size_bytes: int) -> Steps:
+    def _send(self, kernel: Kernel, links: dict[int, _Link], successor: int, size_bytes: int) -> Steps:
         """Returns once a block and its flag are on their way to a successor that has asked.
 
         A real link shares its flits fairly between a chain and the reads that cross it. Links here
         take turns packet by packet, so the block goes in packets no longer than those reads.
         """
-        yield kernel.wait(link.asked.take(), "noc")
+        yield kernel.wait(links[kernel.core].asked.take(), "noc")
         yield kernel.work(self.cores.handshake_cycles, "overhead")
         packet_bytes = self.split.numerics.hardware.noc.packet_bytes
         whole, rest = divmod(size_bytes, _PIECE_BYTES)
         sizes = [_PIECE_BYTES] * whole + [size for size in (rest, FLAG_BYTES) if size]
         kernel.issue_cycles = self.cores.issue_cycles.l1_write * _PIECE_BYTES / packet_bytes
-        writes = requests(link.after, 0, sizes)
-        yield kernel.issue(writes, write=True, landed=lambda _: successor.flag.give())
+        writes = requests(successor, 0, sizes)
+        yield kernel.issue(writes, write=True, landed=lambda _: links[successor].flag.give())
 
     def _read(self, kernel: Kernel, tensor: Tensor, tiles: Requests) -> Event:
         kernel.issue_cycles = tile_issue_cycles(self.cores, tensor.layout)

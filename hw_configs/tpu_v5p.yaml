@@ -7,7 +7,8 @@ description: Google TPU v5p, with 2 TensorCores and 4 SparseCores
 notes:
   - >-
     A TPU's NoC, DRAM timings, SparseCore clock and software costs are unpublished, and are assumed
-    here. Only the SparseCore gather rate is fitted to silicon, on v5p and 7x.
+    here. Only the SparseCore gather rate is fitted to silicon, on v5p and 7x, and a matmul's start,
+    on v6e.
 clock_mhz: 1750                   # derived: CLOUD's 459 TFLOP/s over 8 MXUs of 128x128
 arithmetic: ieee                  # assumed
 dtypes: [f32, f16, bf16, i8, i16, i32, u8, u32]  # assumed

@@ -1,18 +1,18 @@
 # The most error, in percent, that CI lets each family of docs/accuracy.md have. No program writes
 # this file, so a regression passes only if someone raises a limit here and says why.
 mean_error:
-  dram_sharded: 2.4
-  multicast: 7
-  multicast_unrecorded: 10
-  multicast_host: 8
-  reuse_minimal: 10
-  tpu_matmul: 29
+  dram_sharded: 2.1
+  multicast: 6
+  multicast_unrecorded: 9
+  multicast_host: 7
+  reuse_minimal: 9
+  tpu_matmul: 27
   noc_unicast: 3
   noc_multicast: 3.5
   noc_many_issuers: 31
-  dram_streams: 9
+  dram_streams: 8.9
   traces: 4.5
-  embedding: 5.5
+  embedding: 5.3
   reference_reads: 7
   reference_updates: 20
   tpu_gather: 5

@@ -132,7 +132,9 @@ class _ChipChains:
             size_bytes = k_step * block.shape[operand] * tensor.layout.page_bytes
             yield from self._send(kernel, links, link.after, size_bytes)
 
-    def _send(self, kernel: Kernel, links: dict[int, _Link], successor: int, size_bytes: int) -> Steps:
+    def _send(
+        self, kernel: Kernel, links: dict[int, _Link], successor: int, size_bytes: int
+    ) -> Steps:
         """Returns once a block and its flag are on their way to a successor that has asked.
 
         A real link shares its flits fairly between a chain and the reads that cross it. Links here

@@ -78,7 +78,15 @@ def _chained(split: ChainSplit, flows: "_Flows") -> float:
     blocking, (lhs, rhs), out = split.blocking, flows.inputs, flows.output
     blocks = math.prod(blocking.per_core) / math.prod(blocking.held)  # short ones count as less
     costs, reading = Costs.of_chain(split, blocking.held), _together(lhs, rhs)
-    step = max(costs.middle_step, lhs.cycles, rhs.cycles, reading)
+    # A core within a chain asks for a block, gets it, and only then sends it on.
+    relaying = (
+        flows.round_trip_cycles + 2 * flow.sending_cycles
+        for feeds, flow in zip(split.feeds, flows.inputs, strict=True)
+        if len(feeds[0].receivers) > 2
+    )
+    # A delay anywhere holds up a whole chain, so moving never quite hides behind computing.
+    moving = max(lhs.cycles, rhs.cycles, reading, *relaying)
+    step = math.cbrt(costs.middle_step**3 + moving**3)
     final_pass = sum(costs.results)
     rest = (split.steps - 1) * step + costs.last_step
     first = flows.filling_cycles + rest
@@ -178,7 +186,7 @@ class _Flows:
         hardware, dram = self.floor.hardware, self.floor.hardware.dram
         tile_cycles = layout.page_bytes / _link_rate(hardware)
         own = tiles * max(tile_issue_cycles(hardware.dense_cores, layout), tile_cycles)
-        latency, dram_cycles = self._round_trip_cycles + hardware.dense_cores.barrier_cycles, 0.0
+        latency, dram_cycles = self.round_trip_cycles + hardware.dense_cores.barrier_cycles, 0.0
         if layout.buffer == "dram":
             access_ns = dram.write_latency_ns if write else dram.read_latency_ns + dram.activate_ns
             gap_ns = dram.write_gap_ns if write else dram.read_gap_ns
@@ -194,21 +202,26 @@ class _Flows:
 
     def _busiest_share(self, operand: int, layout: Layout) -> float:
         """Returns the share of a K step's tiles that lie in the holder with the most of them."""
-        split, holders = self.split, len(layout.holders)
-        if not split.problem.is_plain(operand) or not split.feeds_move_in_step:
-            return 1 / holders
-        starts = np.array([feed.start for feed in split.feeds[operand]])
-        along = (starts[:, None] + np.arange(split.blocking.held[operand])).ravel()
-        along = along[along < layout.padded_shape[operand] // TILE]
-        # Many feeds drift a step apart, so that two steps share the channels.
-        steps = 2 if len(starts) > 2 else 1
-        depth = np.arange(min(steps * split.blocking.k_step, split.problem.tiles("k")))
-        rows, columns = (along, depth) if operand == LHS else (depth, along)
-        found = layout.locate(rows[:, None], columns)[0]
-        return float(np.bincount(found.ravel()).max() / found.size)
+        split, k_step = self.split, self.split.blocking.k_step
+        batches, starts = split.first_blocks(operand)
+        loops, tiles = split.problem.maps[operand].removeprefix("b"), split.problem.tiles
+        if len(loops) < 2:  # it is a vector, which is broadcast
+            return 1 / len(layout.holders)
+        along = starts[:, None, None] + np.arange(split.blocking.held[operand])[:, None]
+
+        def busiest(steps: int) -> float:
+            depth = np.arange(min(steps * k_step, tiles("k")))
+            rows, columns = (along, depth) if loops[1] == "k" else (depth, along)
+            rows = rows + batches[:, None, None] * tiles(loops[0])
+            height, width = (size // TILE for size in layout.padded_shape)
+            found = layout.locate(rows % height, columns % width)[0]
+            return float(np.bincount(found.ravel()).max() / found.size)
+
+        # Many feeds drift up to a step apart, and then two steps share the channels.
+        return (busiest(1) + busiest(2)) / 2 if len(starts) > 2 else busiest(1)
 
     @cached_property
-    def _round_trip_cycles(self) -> float:
+    def round_trip_cycles(self) -> float:
         """Returns the time to a far node and back, which on a torus is once round it."""
         noc = self.floor.hardware.noc
         hops = sum(self.floor.sites.size)

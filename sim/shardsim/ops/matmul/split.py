@@ -3,13 +3,16 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import product
+
+import numpy as np
 
 from shardsim.config.integers import ceil_div
 from shardsim.ops.common import runs
 from shardsim.ops.matmul.numerics import Numerics
 from shardsim.ops.matmul.problem import LHS, RHS, Problem
-from shardsim.tensors.dtypes import TILE
+from shardsim.tensors.dtypes import TILE, Ints
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,6 @@ class WorkSplit:
         return RHS
 
     @property
-    def feeds_move_in_step(self) -> bool:
-        """Tells whether all of an operand's feeds ask for the same K step at about one time."""
-        return True
-
-    @property
     def tiles_per_core(self) -> int:
         """Returns how many tiles of the output the busiest core computes, padding included."""
         return self._block_counts[0] * math.prod(self.blocking.per_core)
@@ -141,6 +139,11 @@ class WorkSplit:
         places = product(*map(range, self._block_counts))
         return [(batch, row * height, column * width) for batch, row, column in places]
 
+    def first_blocks(self, operand: int) -> tuple[Ints, Ints]:
+        """Returns the batch at which each feed of an operand starts, and its row or column."""
+        starts = np.array([feed.start for feed in self.feeds[operand]])
+        return np.zeros_like(starts), starts
+
     def regions(self) -> Iterator[tuple[int, range, range]]:
         """Yields the batch, rows and columns of each part of the output that one core computes."""
         (height, width), rows = self.blocking.per_core, self.problem.tiles("m")
@@ -157,10 +160,6 @@ class BatchSplit(WorkSplit):
     numbers: dict[int, range] = field(default_factory=dict)  # of each core's blocks
 
     @property
-    def feeds_move_in_step(self) -> bool:
-        return False
-
-    @property
     def keeps_lhs(self) -> bool:
         return False
 
@@ -173,12 +172,22 @@ class BatchSplit(WorkSplit):
         return self.blocking.block[1] < self.problem.tiles("n")
 
     def blocks(self, core: int) -> list[tuple[int, int, int]]:
+        return list(map(self._place, self.numbers[core]))
+
+    def first_blocks(self, operand: int) -> tuple[Ints, Ints]:
+        places = np.array([self._place(numbers[0]) for numbers in self.numbers.values()])
+        return places[:, 0], places[:, 1 + operand]
+
+    def _place(self, number: int) -> tuple[int, int, int]:
+        """Returns the batch, row and column of a block."""
+        down, across = self._per_batch
         height, width = self.blocking.block
-        down, across = self.problem.tiles("m") // height, self.problem.tiles("n") // width
-        return [
-            (number // across // down, number // across % down * height, number % across * width)
-            for number in self.numbers[core]
-        ]
+        return number // across // down, number // across % down * height, number % across * width
+
+    @cached_property
+    def _per_batch(self) -> tuple[int, int]:
+        height, width = self.blocking.block
+        return self.problem.tiles("m") // height, self.problem.tiles("n") // width
 
     def regions(self) -> Iterator[tuple[int, range, range]]:
         height, width = self.blocking.block

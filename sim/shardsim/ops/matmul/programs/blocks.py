@@ -165,7 +165,9 @@ def subblocks(
 
     def order(shape: Pair) -> tuple[float, ...]:
         filled = math.prod(shape) / padded_results(core, *shape)
-        return filled, shape[0] * shape[1], min(shape), shape[prefers_wide]
+        # A subblock is written at once, and one column of tiles may lie in very few channels.
+        is_spread = shape[1] > 1 or numerics.hardware.runs_ttnn
+        return filled, is_spread, shape[0] * shape[1], min(shape), shape[prefers_wide]
 
     return sorted(shapes, key=order, reverse=True)
 

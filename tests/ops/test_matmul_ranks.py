@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import shardsim
 from strategies import check_op, machines
-from support import refusal, run_op, small_integers
+from support import refusal, run_op, script, small_integers
 
 MATMUL = {"op": "matmul", "lhs": "a", "rhs": "b"}
 
@@ -62,6 +62,14 @@ def test_a_bias_that_is_not_one_row_is_added_by_another_op(chip, bias_shape):
         ("y.activation", True),
         ("z", False),
     ]
+
+
+def test_an_op_that_follows_a_matmul_waits_for_its_bias_too():
+    tensors = {"a": {"shape": [8, 8]}, "c": {"shape": [8, 8]}}
+    product = MATMUL | {"rhs": "a", "bias": "c", "program": {"kind": "mcast_2d"}}
+    waiting = {"op": "transfer", "after": "y", "scripts": [script([7, 7], {"delay": 1})]}
+    ops = shardsim.simulate({"tensors": tensors, "ops": {"y": product, "z": waiting}}).ops
+    assert ops["z"].start_cycle >= ops["y.add_bias"].start_cycle + ops["y.add_bias"].cycles
 
 
 def test_a_bias_that_would_grow_the_output_is_refused():

@@ -30,6 +30,8 @@ def schedule(graph: TaskGraph) -> TaskGraph:
             earlier = earlier - {view} | set(tasks[view].waits_for)
         tasks.append(replace(task, waits_for=tuple(sorted(earlier))))
         positions[task.name] = position
+        if task.is_sequel and task.serves:  # to follow an op is to follow all that finishes it
+            positions[task.serves] = position
         last_on_core |= dict.fromkeys(cores, position)
         last_writer |= dict.fromkeys(task.writes, position)
         for tensor in task.reads:

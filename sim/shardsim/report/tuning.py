@@ -24,7 +24,8 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     yield from warning_lines(list(dict.fromkeys(before.warnings + after.warnings)))
     yield Text(f"{title(before)}: {times} ({change(before.time_ns, after.time_ns)})", "bold")
     ruled_out = f"{tuning.pruned} ruled out by bounds and estimates"
-    yield Text(f"{tuning.simulated} candidates simulated, and {ruled_out}")
+    noun = "candidate" if tuning.simulated == 1 else "candidates"
+    yield Text(f"{tuning.simulated} {noun} simulated, and {ruled_out}")
     yield reuse_line(tuning.reused)
     earlier = ops_as_written(before)
     listed = {name: op for name, op in listed_ops(after).items() if name in earlier}

@@ -39,8 +39,8 @@ def kept(folder):
 
 
 def answer_and_reused(out):
-    (reused,) = re.findall(r"(\d+) trials? reused", out)
-    return re.sub(r"\d+ trials? reused|The trials are kept in .*", "", out), int(reused)
+    (reused,) = re.findall(r"(\d+) trials? reused", out) or [0]
+    return re.sub(r"\d+ trials? reused.*\n|The trials are kept in .*", "", out), int(reused)
 
 
 class Held:

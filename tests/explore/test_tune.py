@@ -78,6 +78,25 @@ def test_a_config_that_ttnn_would_refuse_is_replaced_even_if_it_is_quickest():
     assert tuning.after.time_ns > tuning.before.time_ns
 
 
+def test_a_result_is_moved_into_shards_that_no_legal_program_could_fill():
+    workload = matmul(64, 64, 64, memory={"layout": "height_sharded"})
+    workload["tensors"]["w"]["shape"] = [3, 64, 64]
+    tuning = shardsim.tune(workload)
+    assert (len(tuning.before.report.warnings), tuning.after.report.warnings) == (1, [])
+    assert tuning.after.report.tensors["y"].memory["layout"] == "height_sharded"
+
+
+@pytest.mark.parametrize(
+    ("chips", "lhs", "rhs"),
+    [(2, [2, 64, 64], [2, 64, 64]), (1, [2, 4, 128, 64], [2, 1, 64, 128])],
+    ids=["one batch on each chip", "a broadcast that TT-NN lacks"],
+)
+def test_any_batched_matmul_can_be_tuned(chips, lhs, rhs):
+    shapes = {"tensors.x.shape": lhs, "tensors.w.shape": rhs, "hardware.chips": chips}
+    tuning = shardsim.tune(matmul(1, 1, 1), overrides=shapes)
+    assert tuning.after.time_ns < tuning.before.time_ns
+
+
 def test_fidelity_falls_only_as_far_as_the_error_allows():
     # LoFi keeps 5 bits of the weights, for an error of a few percent; HiFi2 keeps all of bf16's 8.
     workload = matmul(256, 64, 256, fidelity="hifi4")

@@ -38,6 +38,13 @@ def test_in_indexing_maps_b_stands_for_all_batch_axes():
     np.testing.assert_array_equal(result.outputs["y"], data["a"] @ data["b"].swapaxes(1, 2))
 
 
+@pytest.mark.parametrize("maps", ["bmk,nk->bmn", "bmk,bnk->bmn"])
+def test_one_transposed_weight_serves_every_batch(maps):
+    data = {"a": small_integers(0, 4, 40, 7), "b": small_integers(1, 6, 7)}
+    result = run_op(MATMUL | {"indexing_maps": maps}, "wormhole_n150", data=data)
+    np.testing.assert_array_equal(result.outputs["y"], data["a"] @ data["b"].T)
+
+
 def test_batch_axes_that_do_not_broadcast_are_refused_with_a_shape_that_does():
     data = {"a": np.ones((2, 3, 4, 5)), "b": np.ones((4, 5, 6))}
     text = refusal(run_op, MATMUL, data=data)

@@ -50,17 +50,17 @@ class Previews:
         try:
             op = parse_op(Document(keys).overridden(alternative.keys).data, {})
             tasks = replan(self._graph, self._task, op)
+            (own,) = (each for each in tasks if not each.is_inserted)
+            completions: list[tuple[dict[str, Any], Plan]] = [({}, own.plan)]
+            if alternative.is_open:
+                completions = list(op.completions(own.context, own.plan, own.l1_room_bytes))
         except InputError:  # it is not legal here, or does not fit
             return
         if self._enters_l1_for_free(tasks):
             return
-        (own,) = (each for each in tasks if not each.is_inserted)
         moves = tuple(each.plan for each in tasks if each.is_inserted)
-        completions: list[tuple[dict[str, Any], Plan]] = [({}, own.plan)]
-        if alternative.is_open:
-            completions = list(op.completions(own.context, own.plan, own.l1_room_bytes))
         for more, plan in completions:
-            if not replace(own, plan=plan).broken_rules:
+            if all(rule.is_unavoidable for rule in replace(own, plan=plan).broken_rules):
                 yield Preview(replace(alternative, keys=alternative.keys | more), plan, moves)
 
     def _fixed_layouts(self, tasks: list[Task]) -> dict[str, Layout]:

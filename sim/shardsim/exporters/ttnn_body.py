@@ -32,7 +32,7 @@ class Body:
             each.tensors[OUTPUT]: each.tensors["input"] for each in inserted if not each.is_sequel
         }
         for each in (task, *inserted):
-            for _, rule, fix in each.broken_rules:
+            for _, rule, fix, _ in each.broken_rules:
                 self._say(f"TT-NN would refuse this as simulated, since {rule}; {fix}.")
         self._matmul(task.plan.split.numerics.activation)
         for each in inserted:

@@ -93,6 +93,7 @@ class BrokenRule(NamedTuple):
     key: str  # dotted, inside the op
     rule: str  # what TT-NN needs, as a clause
     fix: str
+    is_unavoidable: bool = False  # whether it follows from what is computed, whatever the settings
 
 
 class Op(Settings, ABC):

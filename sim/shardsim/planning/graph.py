@@ -158,7 +158,7 @@ def _broken_rules(graph: TaskGraph) -> Iterator[str]:
     for task in graph.nodes:
         for broken in task.broken_rules:
             first_rounds.setdefault((task.written_name, broken), task.name)
-    for (_, (key, rule, fix)), name in first_rounds.items():
+    for (_, (key, rule, fix, _)), name in first_rounds.items():
         text = f"TT-NN would refuse this, since {rule}; {fix}"
         yield graph.workload.locations.warning(("ops", name, *key.split(".")), text)
 

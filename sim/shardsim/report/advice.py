@@ -16,7 +16,7 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
     base = explanation.base
     yield from warning_lines(base.warnings)
     yield Text(f"{title(base)}: {duration(base.time_ns)}", "bold")
-    yield reuse_line(explanation.reused)
+    yield from reuse_lines(explanation.reused)
     rows = [
         (trial.label, duration(trial.time_ns), change(base.time_ns, trial.time_ns))
         for trial in explanation.resources
@@ -32,8 +32,9 @@ def advice(explanation: Explanation) -> Iterator[RenderableType]:
         yield Text(set_flags(trial.overrides), "cyan")
 
 
-def reuse_line(reused: int) -> Text:
-    return Text(f"{reused} {'trial' if reused == 1 else 'trials'} reused from earlier runs")
+def reuse_lines(reused: int) -> Iterator[Text]:
+    if reused:
+        yield Text(f"{reused} {'trial' if reused == 1 else 'trials'} reused from earlier runs")
 
 
 def _errors(trial: Trial) -> str:

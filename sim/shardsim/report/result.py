@@ -86,7 +86,7 @@ class TuneResult:
     overrides: dict[str, Any]
     workload: dict[str, Any]
     simulated: int  # the number of candidates that were simulated
-    pruned: int  # and of those that a bound ruled out
+    pruned: int  # and of those that a bound or an estimate ruled out
     reused: int = 0  # the number of trials that an earlier run had kept
     ttnn_calls: dict[str, str] = field(default_factory=dict)  # Python source, by matmul
 

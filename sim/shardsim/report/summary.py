@@ -146,7 +146,9 @@ def _details(report: Report) -> Table:
 def _op_lines(op: OpResult) -> Iterator[str]:
     if op.inserted:
         memory = op.settings["memory"]
-        yield f"inserted, to put it in {memory['buffer']}, {memory['layout']}, as {memory['pages']}"
+        place = f"{memory['buffer']}, {memory['layout']}, as {memory['pages']}"
+        is_move = op.op == "reshard"
+        yield f"inserted, to put it in {place}" if is_move else "inserted, to finish the op before"
     if op.rounds > 1 and op.cycles:
         yield f"{duration(op.time_ns / op.rounds)} a round"
     yield describe_settings(op.settings)

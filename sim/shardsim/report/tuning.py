@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from shardsim.config.writing import set_flags
-from shardsim.report.advice import reuse_line
+from shardsim.report.advice import reuse_lines
 from shardsim.report.result import CALLS_FILE, TuneResult
 from shardsim.report.summary import describe_error, listed_ops, text_table, title, warning_lines
 from shardsim.report.ttnn_script import ttnn_script
@@ -26,7 +26,7 @@ def tuning_summary(tuning: TuneResult) -> Iterator[RenderableType]:
     ruled_out = f"{tuning.pruned} ruled out by bounds and estimates"
     noun = "candidate" if tuning.simulated == 1 else "candidates"
     yield Text(f"{tuning.simulated} {noun} simulated, and {ruled_out}")
-    yield reuse_line(tuning.reused)
+    yield from reuse_lines(tuning.reused)
     earlier = ops_as_written(before)
     listed = {name: op for name, op in listed_ops(after).items() if name in earlier}
     if not listed:

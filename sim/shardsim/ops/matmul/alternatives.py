@@ -19,6 +19,7 @@ from shardsim.ops.matmul.programs.keys import BLOCKING_KEYS
 from shardsim.ops.matmul.programs.registry import PROGRAMS, ProgramKeys
 
 _FIDELITIES = get_args(FidelityName)
+_INTERLEAVED: Settings = {"buffer": "l1", "layout": "interleaved"}
 _UNMOVED: Settings = {"lhs_memory": None, "result_memory": None}
 
 
@@ -85,6 +86,9 @@ class Alternatives:
         results += [{"memory": {"layout": each["layout"]}} for each in shardings[:1]]
         if keys["kind"] == "dram_sharded":  # which writes only shards
             results = [{}, results[-1], {"result_memory": results[-1]["memory"]}]
+        else:  # a program that cannot use the given shards can work on interleaved copies
+            shardings += [_INTERLEAVED] if self._is_sharded("lhs") else []
+            results += [{"result_memory": _INTERLEAVED}] if self._is_sharded("output") else []
         for lhs, result in product([None, *shardings], results):
             yield _UNMOVED | {"lhs_memory": lhs} | result
 
@@ -96,6 +100,9 @@ class Alternatives:
             "lhs_memory": self.stated.get("lhs_memory") if lhs == "width_sharded" else shards,
             "result_memory": self.stated.get("result_memory") if out == "width_sharded" else shards,
         }
+
+    def _is_sharded(self, port: str) -> bool:
+        return self.plan.tensors[port].layout.sharded
 
     def _shardings(self, keys: Settings) -> Iterator[Settings]:
         return ProgramKeys.parse(keys).program(self.request).shardings()

@@ -15,6 +15,8 @@ _ALLOWED = {
     "mnk": (("mk", "km", "k"), ("kn", "nk", "k"), ("mn", "nm")),
     "bmnk": (("bmk", "bkm", "mk", "bk", "k"), ("bkn", "bnk", "kn", "bk", "k"), ("bmn",)),
 }
+# linalg has no maps for these, but TT-NN can transpose one matrix that serves every batch.
+_ALSO_IN_SHORT_FORM = {"mnk": ((), (), ()), "bmnk": (("km",), ("nk",), ())}
 _AFFINE = re.compile(r"(?:affine_map<)?\(([\w,]*)\)->\(([^()]*)\)>?")
 _SHORT = re.compile(r"([a-z]*),([a-z]*)->([a-z]*)")
 _EXAMPLE = "write it like km,kn->mn, or as three 'affine_map<(m, n, k) -> (m, k)>' strings"
@@ -36,7 +38,9 @@ def parse_maps(value: object) -> str:
             raise InputError("the maps have different numbers of loops", _EXAMPLE)
     else:
         raise InputError("there must be three maps: lhs, rhs and output", _EXAMPLE)
-    for operand, used, allowed in zip(_OPERANDS, maps, _ALLOWED[loops], strict=True):
+    for index, (operand, used) in enumerate(zip(_OPERANDS, maps, strict=True)):
+        more = _ALSO_IN_SHORT_FORM[loops][index] if isinstance(value, str) else ()
+        allowed = (*_ALLOWED[loops][index], *more)
         if used not in allowed:
             raise InputError(
                 f"the {operand} cannot be indexed by ({', '.join(used)})",

@@ -133,6 +133,8 @@ class Matmul(TensorOp):
         has_fidelity = arithmetic_of(context.hardware).has_fidelity
         if not has_fidelity and self.model_fields_set & set(_TENSIX_KEYS):
             return ["This chip has IEEE arithmetic, so fidelity and accumulator flags are unused."]
+        if self.program.kind == "minimal" and self.packer_l1_acc is False:
+            return ["The packer of `minimal` always adds in L1, so packer_l1_acc is unused."]
         return []
 
     def alternatives(self, context: Context, plan: Plan) -> Iterator[Alternative]:
@@ -190,8 +192,9 @@ class Matmul(TensorOp):
             shape, whole = context.type("bias").shape, problem.output_shape
             sizes = zip(reversed(shape), reversed(whole), strict=False)
             is_broadcast = len(shape) <= len(whole) and all(own in (1, n) for own, n in sizes)
-            if self.in_place or not is_broadcast:
-                other = "" if self.in_place else f", or one that broadcasts to {list(whole)}"
+            needs_row = self.in_place or self.cast == "cast_unsigned"
+            if needs_row or not is_broadcast:
+                other = "" if needs_row else f", or one that broadcasts to {list(whole)}"
                 fix = f"use shape [{problem.sizes['n']}]{other}"
                 raise InputError(f"its shape is {list(shape)}", fix, "bias")
         for key in ("memory", "lhs_memory", "result_memory"):

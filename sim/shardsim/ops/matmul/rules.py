@@ -47,15 +47,19 @@ def _any_program(call: _Call) -> Rules:
         return
     if problem.is_repeated(RHS) or (problem.is_repeated(LHS) and problem.is_batched(LHS)):
         rule = "an operand is broadcast over all batch axes or none"
-        yield BrokenRule("rhs", rule, "give lhs and rhs the same batch axes")
+        yield BrokenRule("rhs", rule, "give lhs and rhs the same batch axes", is_unavoidable=True)
     elif problem.is_repeated(LHS):
         subject = "one lhs for a batch of rhs"
         if keys.get("mcast_in0") is not False:
             rule = f"{subject} needs the 1D program with mcast_in0 off"
-            yield BrokenRule("program", rule, "use program: {kind: mcast_1d, mcast_in0: false}")
+            fix = "use program: {kind: mcast_1d, mcast_in0: false}"
+            if call.out.in_l1_shards:  # which that program fills only with fused batches
+                fix += " and result_memory: l1"
+            yield BrokenRule("program", rule, fix)
         if call.has_activation:
             fix = "use an elementwise op for it"
-            yield BrokenRule("program.fused_activation", f"{subject} takes no activation", fix)
+            rule = f"{subject} takes no activation"
+            yield BrokenRule("program.fused_activation", rule, fix, is_unavoidable=True)
         if call.lhs.sharded:
             yield BrokenRule("lhs", f"{subject} must be interleaved", _INTERLEAVED)
 

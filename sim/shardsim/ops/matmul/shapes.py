@@ -47,7 +47,7 @@ def _by_maps(maps: Maps, shapes: list[Shape]) -> Problem:
     """Follows linalg, except that `b` stands for any number of axes, which broadcast."""
     for key, loops, shape in zip(_KEYS, maps, shapes, strict=False):
         has_spare_axes = "b" not in loops and any(size != 1 for size in shape[: -len(loops)])
-        if len(shape) < len(loops) or has_spare_axes:
+        if len(shape) < len(loops.removeprefix("b")) or has_spare_axes:
             fix = f"give it {len(loops)} axes, or set indexing_maps, such as bmk,kn->bmn"
             raise InputError(f"its shape {list(shape)} is not ({', '.join(loops)})", fix, key)
     sizes, batches = _matched(maps, shapes)

@@ -289,7 +289,7 @@ class MulticastProgram(Program[Keys]):
 
 def fuses_batch(problem: Problem, keys: MulticastKeys) -> bool:
     """Tells whether batches fold into M, which they can unless each has its own rhs."""
-    possible = "b" not in problem.maps[RHS]
+    possible = problem.sizes["b"] == 1 or "b" not in problem.maps[RHS]
     if keys.fuse_batch and not possible:
         fix = "use fuse_batch: false"
         raise InputError("each batch has its own rhs", fix, "program.fuse_batch")

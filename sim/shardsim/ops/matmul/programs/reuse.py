@@ -171,10 +171,10 @@ class Reuse(Program[ReuseKeys]):
         if not self._can_shard(operand):
             problem = "shards in L1 need all of N on each core, and no transpose or broadcast"
             raise InputError(problem, "use layout: interleaved")
-        if layout.shard_shape != (height * TILE, layout.padded_shape[1]):
+        if layout.shard_shape != (wanted := (height * TILE, layout.padded_shape[1])):
             raise InputError(
-                f"reuse needs shards of whole rows, {height} tiles high as per_core_m is, and not "
-                f"of {list(layout.shard_pages)} tiles",
+                f"batches are shared out in whole rows, so the reuse program needs shards of "
+                f"{list(wanted)}, and not {list(layout.shard_shape)}",
                 "use memory: {layout: height_sharded}, and leave per_core_m out",
             )
 

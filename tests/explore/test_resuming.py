@@ -171,7 +171,9 @@ def test_a_lost_scheduler_is_one_line_and_the_sweep_goes_on(tmp_path):
         stack.callback(process.kill)
         scheduler.kill()
         _, err = process.communicate(timeout=60)
-    (line,) = (each for each in err.splitlines() if not re.match(r"Planning|\d+ of \d+", each))
+    (line,) = (
+        each for each in err.splitlines() if not re.match(r"Planning|Compiling|\d+ of \d+", each)
+    )
     assert line.startswith(f"error: lost the scheduler at {address}")
     assert (process.returncode, "the same command goes on" in line) == (1, True)
     kept = finished(tmp_path)

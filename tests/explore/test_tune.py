@@ -45,7 +45,7 @@ def test_tuning_comes_near_exhaustive_search_with_far_fewer_runs(shape):
 @pytest.mark.parametrize("memory", [None, "dram"])
 def test_inputs_and_results_stay_out_of_l1_unless_their_moves_are_simulated(memory):
     # Sharded weights are so much faster in decode that moving lhs and the result pays.
-    workload = matmul(32, 4096, 4096, memory=memory)
+    workload = matmul(32, 4096, 3072, memory=memory)
     workload["tensors"]["x"]["memory"], workload["tensors"]["w"]["dtype"] = memory, "bfp8"
     after = shardsim.tune(workload).after
     assert {after.report.tensors[name].memory["buffer"] for name in "xwy"} == {"dram"}

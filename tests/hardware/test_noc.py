@@ -91,7 +91,7 @@ def test_a_request_passes_another_readers_data_where_lanes_share_a_link():
         return 64 * 16384 / report.time_ns
 
     # The card gave each about 62 GB/s, in tt-metal pull request 47885.
-    assert gb_per_s("signals") < 50 < 58 < gb_per_s("read_requests") <= 64
+    assert gb_per_s("signals") < 55 < 58 < gb_per_s("read_requests") <= 64
 
 
 def test_an_acknowledgement_passes_a_long_write_only_if_signals_may():

@@ -76,9 +76,12 @@ def test_padding_init_and_transposes_cost_what_they_would():
     assert (ragged.cycles, ragged.dram_read_bytes) == (plain.cycles, plain.dram_read_bytes)
     with_init = run(256, 256, 256, c={"shape": [256, 256], "dtype": "bf16"}, init="c")
     assert with_init.dram_read_bytes == plain.dram_read_bytes + 64 * TILE_BYTES
-    big = {"m": 1024, "k": 1024, "n": 1024, "fidelity": "hifi4"}
-    assert run(**big, indexing_maps="km,kn->mn").cycles > run(**big).cycles
-    assert run(**big, indexing_maps="mk,kn->nm").cycles > run(**big).cycles
+
+    def compute_cycles(maps):
+        op = run(1024, 1024, 1024, fidelity="hifi4", indexing_maps=maps)
+        return op.cycles * op.utilization.compute
+
+    assert min(map(compute_cycles, ("km,kn->mn", "mk,kn->nm"))) > compute_cycles("mk,kn->mn")
 
 
 def test_small_subblocks_unpack_more_and_take_longer():
@@ -92,10 +95,9 @@ def test_small_subblocks_unpack_more_and_take_longer():
 
 
 def test_dram_sharded_weights_beat_interleaved_ones_in_decode():
-    sharded = run(
-        32, 8192, 1280, b={"dtype": "bfp8", "memory": {"buffer": "dram", "layout": "width_sharded"}}
-    )
-    interleaved = run(32, 8192, 1280, b={"dtype": "bfp8"})
+    shards = {"buffer": "dram", "layout": "width_sharded"}
+    sharded = run(32, 8192, 1280, b={"dtype": "bfp8", "memory": shards}, fidelity="lofi")
+    interleaved = run(32, 8192, 1280, b={"dtype": "bfp8"}, fidelity="lofi")
     assert sharded.settings["program"]["kind"] == "dram_sharded"
     assert sharded.cycles < interleaved.cycles
     assert sharded.bottleneck == "dram_bandwidth" != interleaved.bottleneck

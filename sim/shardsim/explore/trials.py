@@ -49,14 +49,21 @@ class Trials:
         self._kept = KeptPoints(folder / "trials") if folder else None
         self._digest = cache(file_digest)
         self._writing = threading.Lock()
+        self._submitted: dict[str, Future[Row]] = {}
         self.reused = 0
 
     def submit(self, workload: Workload, timing_only: bool) -> Future[Row]:
         """Returns a future row of `points.evaluate`, which is done only once the row is kept."""
         job = Job(workload, timing_only, self._replay)
+        key = key_of(job, self._digest)
+        if key not in self._submitted:  # one op's best trial is the next op's starting point
+            self._submitted[key] = self._recalled_or_run(key, job)
+        return self._submitted[key]
+
+    def _recalled_or_run(self, key: str, job: Job) -> Future[Row]:
         if self._kept is None:
             return self.workers.submit(job)
-        key, kept = key_of(job, self._digest), Future[Row]()
+        kept = Future[Row]()
         if row := self._kept.recall(key):
             self.reused += 1
             kept.set_result(row)

@@ -63,13 +63,15 @@ def _blockwise(split: WorkSplit, flows: "_Flows") -> float:
     writing = max(out.own_cycles + (len(costs.results) - 1) * out.latency_cycles, _together(out))
     storing = max(sum(costs.results) + writing / len(costs.results), costs.results[0] + writing)
     rest = (split.steps - 1) * step + costs.last_step + storing + out.latency_cycles
+    zeroing = 0.0
     if split.zeroing_cycles:
-        rest += split.blocking.held[0] * (lhs.latency_cycles + split.zeroing_cycles)
-    first = flows.filling_cycles + rest
+        rows = min(split.blocking.held[0], flows.tensors["lhs"].layout.padded_shape[0] // TILE)
+        zeroing = rows * (lhs.latency_cycles + split.zeroing_cycles)
+    first = flows.filling_cycles + zeroing + rest
     # By now the reader is a step ahead, unless it or the memory is what holds the others up.
     later = max(rhs.cycles + rest, split.steps * reading + _together(out))
     if not split.keeps_lhs:
-        later = max(later, split.steps * lhs.cycles)
+        later = max(later, split.steps * lhs.cycles + zeroing)
     return first + (split.block_count - 1) * later
 
 

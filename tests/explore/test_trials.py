@@ -147,3 +147,10 @@ def test_a_trial_that_cannot_be_kept_says_so_to_whoever_waits(tmp_path, monkeypa
     )
     with pytest.raises(OSError, match="No space"):
         trial.result()
+
+
+def test_the_settings_in_use_are_not_simulated_again_as_a_trial(tmp_path):
+    tuning = shardsim.tune(MATMUL, out=tmp_path)
+    assert tuning.after.cycles < tuning.before.cycles
+    assert len(kept(tmp_path)) > 0
+    assert not [path for path in kept(tmp_path) if str(tuning.before.time_ns) in path.read_text()]

@@ -30,7 +30,7 @@ def evaluate(job: Job) -> Row:
     """Returns a job's figures. It never raises: a point that cannot run says why."""
     try:
         run = execute(plan(job.workload), timing_only=job.timing_only, replay=job.replay)
-        return _figures(run.report)
+        return row_of(run.report)
     except InputError as error:
         return infeasible(error)
     except Exception as error:
@@ -63,7 +63,7 @@ def resources(hardware: Hardware) -> Row:
     return {name: hardware.chips * amount for name, amount in on_one_chip.items()}
 
 
-def _figures(report: Report) -> Row:
+def row_of(report: Report) -> Row:
     ops, as_written = report.ops.values(), ops_as_written(report)
     errors = relative_errors(report)
     return {

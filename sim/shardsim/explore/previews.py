@@ -51,6 +51,8 @@ class Previews:
             op = parse_op(Document(keys).overridden(alternative.keys).data, {})
             tasks = replan(self._graph, self._task, op)
             (own,) = (each for each in tasks if not each.is_inserted)
+            if not _may_be_advised(own):  # planning has already looked for a legal completion
+                return
             completions: list[tuple[dict[str, Any], Plan]] = [({}, own.plan)]
             if alternative.is_open:
                 completions = list(op.completions(own.context, own.plan, own.l1_room_bytes))
@@ -60,7 +62,7 @@ class Previews:
             return
         moves = tuple(each.plan for each in tasks if each.is_inserted)
         for more, plan in completions:
-            if all(rule.is_unavoidable for rule in replace(own, plan=plan).broken_rules):
+            if _may_be_advised(replace(own, plan=plan)):
                 yield Preview(replace(alternative, keys=alternative.keys | more), plan, moves)
 
     def _fixed_layouts(self, tasks: list[Task]) -> dict[str, Layout]:
@@ -77,3 +79,7 @@ class Previews:
             if layout.buffer == "l1" and (before.buffer, before.kind) != ("l1", layout.kind):
                 return True
         return False
+
+
+def _may_be_advised(task: Task) -> bool:
+    return all(rule.is_unavoidable for rule in task.broken_rules)

@@ -9,7 +9,7 @@ from pathlib import Path
 from shardsim.config.errors import SimulationError
 from shardsim.config.progress import Progress
 from shardsim.explore.kept import KeptPoints, point_file
-from shardsim.explore.points import Job, file_digest, key_of
+from shardsim.explore.points import Job, file_digest, key_of, row_of
 from shardsim.explore.workers import ThisProcess, Workers, load_compiled
 from shardsim.planning.graph import TaskGraph
 from shardsim.results.run import Run
@@ -59,6 +59,12 @@ class Trials:
         if key not in self._submitted:  # one op's best trial is the next op's starting point
             self._submitted[key] = self._recalled_or_run(key, job)
         return self._submitted[key]
+
+    def note(self, workload: Workload, timing_only: bool, run: Run) -> None:
+        """Takes a run that was made elsewhere as a trial, so that it is not made again."""
+        key = key_of(Job(workload, timing_only, self._replay), self._digest)
+        self._submitted[key] = Future()
+        self._submitted[key].set_result(row_of(run.report))
 
     def _recalled_or_run(self, key: str, job: Job) -> Future[Row]:
         if self._kept is None:

@@ -14,8 +14,9 @@ _MOST_ENDS = 64  # on each side of a flow; beyond so many, an even sample stands
 
 
 def link_loads(floor: FloorPlan) -> "LinkLoads":
-    """Returns a floor plan's loads, which are kept for as long as it is the latest asked about."""
-    if not _latest or _latest[0].floor is not floor:
+    """Returns a chip's loads, which are kept for as long as it is the latest asked about."""
+    # Planning an op again builds a new floor plan, but an equal one, from the same hardware.
+    if not _latest or _latest[0].floor.hardware is not floor.hardware:
         _latest[:] = [LinkLoads(floor)]
     return _latest[0]
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shardsim.config.host import without_garbage_collection
 from shardsim.explore.previews import Preview, Previews
 from shardsim.explore.rounds import context_of
 from shardsim.explore.tuning.bounds import Bounds
@@ -27,6 +28,7 @@ class Candidate:
     rounding: str | None  # all that the op's values depend on
 
 
+@without_garbage_collection()
 def candidates(
     graph: TaskGraph, rounds: list[Task], *, any_fidelity: bool
 ) -> tuple[list[Candidate], int]:

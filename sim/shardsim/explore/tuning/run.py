@@ -67,6 +67,7 @@ def tune_graph(
         before, each_s = timed_run(graph, progress, timing_only=timing_only, replay=replay)
         work_s = each_s * MOST_TRIALS * len(equal_rounds(graph))
         trials = Trials(worth_using(workers, jobs, work_s), folder, replay=replay)
+        trials.note(resolve(given, None, {}), timing_only, before)  # resolved, as trials are
         tuner, overrides = _Tuner(max_error, trials, progress), Overrides()
         for subgraph in subgraphs(given):
             overrides |= tuner.tune(subgraph)

@@ -46,7 +46,7 @@ class Blocks:
     def numerics_for(self, k_step: int) -> Numerics:
         numerics = self.request.numerics
         has_enough_steps = self.k_tiles // k_step >= self.least_steps_to_add_in_l1
-        return replace(numerics, packer_l1_acc=numerics.packer_l1_acc and has_enough_steps)
+        return numerics if has_enough_steps else replace(numerics, packer_l1_acc=False)
 
     def size_bytes(self, block: Pair, k_step: int) -> int:
         """Returns the L1 that buffers need. A shard on the core serves as its own buffer."""

@@ -166,3 +166,10 @@ def test_no_default_breaks_a_rule(data):
     keys = data.draw(st.sampled_from([{"lhs": home}, {"op": {"memory": home}}]))
     keys |= data.draw(st.sampled_from([{}, {"grid": [8, 8]}]))
     assert warnings_of(prepare(workload((*a, m, k), (*b, k, n), **keys))) == []
+
+
+def test_a_rule_that_no_blocking_mends_leaves_the_blocking_as_it_was():
+    keys = GRID | {"a": (512, 2048), "b": (2048, 512), "per_core_m": 2, "per_core_n": 2}
+    legal, broken = (prepare(workload(**keys, lhs=lhs)) for lhs in (None, dram("width")))
+    assert warnings_of(broken) and not warnings_of(legal)
+    assert broken.nodes[-1].plan.program == legal.nodes[-1].plan.program

@@ -60,6 +60,9 @@ def choose_program(request: MatmulRequest, given: ProgramKeys, memories: Memorie
         choices.append(choice)
     if not choices and len(kinds) == 1:
         return Choice(first)  # so that the user hears what is wrong with the program they named
+    if request.floor.hardware.runs_ttnn and choices and not others:
+        # A rule that no blocking mends is no reason to leave the usual blocking.
+        return min(choices, key=lambda choice: choice.broken_rules)
     more = (choice for keys in others for choice in _rehearsed(request, keys, memories))
     return _best(chain(choices, more)) or Choice(first)
 

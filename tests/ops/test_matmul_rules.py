@@ -171,5 +171,6 @@ def test_no_default_breaks_a_rule(data):
 def test_a_rule_that_no_blocking_mends_leaves_the_blocking_as_it_was():
     keys = GRID | {"a": (512, 2048), "b": (2048, 512), "per_core_m": 2, "per_core_n": 2}
     legal, broken = (prepare(workload(**keys, lhs=lhs)) for lhs in (None, dram("width")))
-    assert warnings_of(broken) and not warnings_of(legal)
+    assert warnings_of(broken)
+    assert not warnings_of(legal)
     assert broken.nodes[-1].plan.program == legal.nodes[-1].plan.program
